@@ -1,0 +1,38 @@
+//! Leasehold's policy language, and its built-in policies. The crate does no I/O.
+//!
+//! [`Sources::gather`] collects the text of a file and of all that it extends, which is what a
+//! workspace pins. [`Sources::resolve`] turns that into a [`Policy`]: the [`Rules`] of each [`Mode`].
+//!
+//! ```
+//! use leasehold_policies::{Mode, Sources};
+//!
+//! let text = "version = 1\n[mode.verify.limits]\npids = 64";
+//! let policy = Sources::gather("ci.toml".as_ref(), |_| Ok(text.into()))?.resolve()?;
+//! assert_eq!(policy.rules(Mode::Verify).limits.pids, Some(64));
+//! assert_eq!(policy.rules(Mode::Write).limits.pids, Some(4096));
+//! # Ok::<(), leasehold_policies::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod document;
+mod environment;
+mod error;
+mod extends;
+mod filesystem;
+mod limits;
+mod mode;
+mod policy;
+mod sources;
+mod text;
+
+pub use environment::Environment;
+pub use error::{Error, Origin};
+pub use extends::MAX_FILE_BYTES;
+pub use filesystem::{Filesystem, Grant};
+pub use limits::Limits;
+pub use mode::Mode;
+pub use policy::{Policy, Rules};
+pub use sources::Sources;
+pub use text::parse_toml;

@@ -1,0 +1,52 @@
+//! The kinds of execution that a policy tells apart.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What a sandbox is started for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Changes a task, under its lease.
+    Write,
+    /// Reads a task's live tree.
+    Inspect,
+    /// Reads a checkpoint.
+    Review,
+    /// Tests a disposable copy of a checkpoint.
+    Verify,
+    /// Runs the workspace's setup command.
+    Setup,
+    /// Indexes a tree.
+    Index,
+    /// Runs a command with no task.
+    Exec,
+}
+
+impl Mode {
+    /// Every mode.
+    pub const ALL: [Mode; 7] = [
+        Self::Write,
+        Self::Inspect,
+        Self::Review,
+        Self::Verify,
+        Self::Setup,
+        Self::Index,
+        Self::Exec,
+    ];
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Write => "write",
+            Self::Inspect => "inspect",
+            Self::Review => "review",
+            Self::Verify => "verify",
+            Self::Setup => "setup",
+            Self::Index => "index",
+            Self::Exec => "exec",
+        })
+    }
+}

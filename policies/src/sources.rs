@@ -1,0 +1,71 @@
+//! A policy as text: what a workspace pins.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Policy, extends};
+
+/// A policy file's text, with the text of every file that it extends.
+///
+/// Built-in policies are referred to by name, not copied. The default value has no files, and
+/// stands for the built-in `default`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sources {
+    /// The policy file, then those that it extends.
+    files: Vec<File>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    path: PathBuf,
+    text: String,
+}
+
+impl Sources {
+    /// Reads `path` and what it extends through `read`, once each, and validates it all.
+    ///
+    /// `read` may stop after [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES) + 1 bytes.
+    pub fn gather(
+        path: &Path,
+        mut read: impl FnMut(&Path) -> io::Result<String>,
+    ) -> Result<Self, Error> {
+        if path.to_str().is_none() {
+            // It could not be serialised.
+            let error = Error::new("the path is not UTF-8", "rename or move the file");
+            return Err(error.at(path.display()));
+        }
+        let mut files = Vec::new();
+        extends::documents(Some(path), |path| {
+            let text = read(path)?;
+            files.push(File {
+                path: path.to_owned(),
+                text: text.clone(),
+            });
+            Ok(text)
+        })?;
+        Ok(Self { files })
+    }
+
+    /// Works out the rules. It validates everything again, as `self` may have been deserialised.
+    pub fn resolve(&self) -> Result<Policy, Error> {
+        let root = self.files.first().map(|file| file.path.as_path());
+        let mut used = 0;
+        let documents = extends::documents(root, |path| {
+            used += 1;
+            let file = self.files.iter().find(|file| file.path == path);
+            file.map(|file| file.text.clone())
+                .ok_or_else(|| io::Error::other("it is not among the pinned files"))
+        })?;
+        if used != self.files.len() {
+            return Err(Error::new(
+                "the pinned policy has files that nothing extends",
+                "load the policy from its file again",
+            ));
+        }
+        Ok(Policy::merge(&documents))
+    }
+}
