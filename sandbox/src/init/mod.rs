@@ -1,0 +1,65 @@
+//! Process 1 of a sandbox: builds it, gives up its privileges, then runs the command.
+
+mod command;
+mod privileges;
+mod root;
+mod ruleset;
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sched::{CloneFlags, unshare};
+use rustix::process::{PidfdFlags, Signal, getpid, pidfd_open, set_parent_process_death_signal};
+
+use crate::error::Step;
+use crate::message::{Plan, Report};
+use crate::seccomp::Filters;
+use crate::{Channel, Error, sys};
+
+/// When this returns init exits, and the kernel kills every other process of the sandbox.
+pub(crate) fn run(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) {
+    let report = live(channel, v1_cgroups, filters).unwrap_or_else(Report::Failed);
+    let _ = channel.send(&report, &[]);
+}
+
+fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Result<Report, Error> {
+    // First all that needs no spec, while the caller is still making one.
+    for tasks in v1_cgroups {
+        rustix::io::write(tasks, b"0").step("join a cgroup")?;
+    }
+    // Only now, so that the namespace's root is the sandbox's own group in every hierarchy.
+    unshare(CloneFlags::CLONE_NEWCGROUP).step("create the cgroup namespace")?;
+    rustix::system::sethostname(b"leasehold").step("set the host name")?;
+    sys::raise_loopback().step("bring up the loopback interface")?;
+    let mut ruleset = ruleset::Ruleset::new()?;
+    root::build_skeleton(&mut ruleset)?;
+
+    // The fence needs the mount namespace after its last process is gone, so hand it over before
+    // anything is writable.
+    {
+        let pidfd = pidfd_open(getpid(), PidfdFlags::empty()).step("open init's pidfd")?;
+        let namespace = File::open("/proc/self/ns/mnt").step("open the mount namespace")?;
+        channel.send(&Report::Ready, &[pidfd.as_fd(), namespace.as_fd()]).step("report")?;
+    }
+
+    let (plan, fds): (Plan, _) = channel.receive().step("receive the spec")?;
+    let mut fds = fds.into_iter();
+    root::fill(&plan, &mut fds, &mut ruleset)?;
+
+    privileges::drop_to(plan.uid, plan.read_any_mode)?;
+    // A change of uid clears this, so it comes after. If the launcher died just now, the caller
+    // still holds the sandbox; if the caller died, the channel says so.
+    set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the launcher")?;
+    let landlock_abi = ruleset.enforce()?;
+    filters.install_in_init(plan.writes_as_another).step("install a seccomp filter")?;
+
+    let (command, handles) = command::Running::start(plan, fds)?;
+    channel
+        .send(
+            &Report::Started { landlock_abi },
+            &handles.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+        )
+        .step("report")?;
+    drop(handles);
+    command.supervise(channel).map(Report::Exited).step("supervise the command")
+}

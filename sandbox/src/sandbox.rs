@@ -1,0 +1,188 @@
+//! The caller's handle on a sandbox.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
+
+use crate::cgroup::Group;
+use crate::error::Step;
+use crate::message::{Order, Plan, Report};
+use crate::{Channel, Error, Limits, Spec};
+
+/// Namespaces and a cgroup with no command yet. See [`crate::Launcher::prepare`].
+#[derive(Debug)]
+pub struct Vacant {
+    pub(crate) channel: Channel,
+    pub(crate) group: Group,
+}
+
+/// A confined process tree. Dropping it kills the tree, but only [`Sandbox::fence`] proves it.
+#[derive(Debug)]
+pub struct Sandbox {
+    pub(crate) channel: Channel,
+    pub(crate) group: Group,
+    pub(crate) init: OwnedFd,
+    pub(crate) mount_namespace: OwnedFd,
+    pid: Option<u32>,
+    terminal: Option<OwnedFd>,
+    deadline: Option<Instant>,
+    enforcement: Enforcement,
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    /// It exited with this status.
+    Code(i32),
+    /// This signal killed it.
+    Signal(i32),
+    /// It ran into [`Limits::time`].
+    TimedOut,
+}
+
+/// One of the [`Limits`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limit {
+    /// A process was killed for want of memory.
+    Memory,
+    /// A fork or a new thread was refused.
+    Pids,
+    /// The tree was slowed down.
+    Cpu,
+    /// The tree was killed at its deadline.
+    Time,
+}
+
+/// What differs between hosts and specs in how a sandbox is confined.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Enforcement {
+    /// The version of Landlock whose filesystem rights and scopes apply.
+    pub landlock_abi: u32,
+    /// Whether cgroup v1 enforces some of the limits.
+    pub hybrid_cgroups: bool,
+    /// The host uid.
+    pub uid: u32,
+    /// The limits.
+    pub limits: Limits,
+}
+
+impl Vacant {
+    /// Builds the root, and runs the command in it. Returns once the command is executing.
+    pub fn start(self, spec: Spec) -> Result<Sandbox, Error> {
+        let Self { channel, group } = self;
+        let (limits, uid) = (spec.limits, spec.uid);
+        group.limit(&limits)?;
+        let (plan, fds) = Plan::new(spec);
+        // If init has failed this fails too, and its report says why.
+        let sent = channel.send(&plan, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+        drop(fds);
+        let (Report::Ready, Some(init), Some(mount_namespace)) = hear(&channel)? else {
+            return Err(out_of_turn());
+        };
+        sent.step("send the spec")?;
+        let (Report::Started { landlock_abi }, Some(command), terminal) = hear(&channel)? else {
+            return Err(out_of_turn());
+        };
+        let enforcement =
+            Enforcement { landlock_abi, hybrid_cgroups: group.is_hybrid(), uid, limits };
+        let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
+        Ok(Sandbox {
+            channel,
+            group,
+            init,
+            mount_namespace,
+            pid: host_pid(&command),
+            terminal,
+            deadline,
+            enforcement,
+        })
+    }
+}
+
+/// Init's next report, with its first two descriptors.
+fn hear(channel: &Channel) -> Result<(Report, Option<OwnedFd>, Option<OwnedFd>), Error> {
+    match channel.receive().step("hear from the sandbox")? {
+        (Report::Failed(error), _) => Err(error),
+        (report, fds) => {
+            let mut fds = fds.into_iter();
+            Ok((report, fds.next(), fds.next()))
+        }
+    }
+}
+
+fn out_of_turn() -> Error {
+    Error::new("hear from the sandbox", io::ErrorKind::InvalidData)
+}
+
+fn host_pid(pidfd: &OwnedFd) -> Option<u32> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
+}
+
+impl Sandbox {
+    /// The command's process id, as the caller sees it. `None` if it exited at once.
+    pub fn pid(&self) -> Option<u32> {
+        self.pid
+    }
+
+    /// The outer end of the sandbox's terminal, if the spec asked for one.
+    pub fn take_terminal(&mut self) -> Option<OwnedFd> {
+        self.terminal.take()
+    }
+
+    /// When [`Limits::time`] runs out.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// How this sandbox is confined.
+    pub fn enforcement(&self) -> Enforcement {
+        self.enforcement
+    }
+
+    /// Sends a signal to the command's process group, if that still exists.
+    pub fn signal(&self, number: i32) {
+        let _ = self.channel.send(&Order::Signal(number), &[]);
+    }
+
+    /// Waits until the command ends or its time is up; then the tree is being killed. Returns
+    /// `None` sooner if `interrupt` becomes readable. One thread calls this, until it has an exit.
+    pub fn wait(&self, interrupt: Option<BorrowedFd<'_>>) -> Result<Option<Exit>, Error> {
+        let fds: Vec<_> = std::iter::once(self.channel.as_fd()).chain(interrupt).collect();
+        match first_readable(&fds, self.deadline).step("wait for the sandbox")? {
+            Some(0) => match self.channel.receive() {
+                Ok((Report::Exited(exit), _)) => Ok(Some(exit)),
+                Ok((Report::Failed(error), _)) => Err(error),
+                // Init was killed, and that kills the command.
+                _ => Ok(Some(Exit::Signal(libc::SIGKILL))),
+            },
+            Some(_) => Ok(None),
+            None => self.group.kill().map(|()| Some(Exit::TimedOut)).step("kill the sandbox"),
+        }
+    }
+
+    /// The limits that the command ran into on its way to `exit`.
+    pub fn limits_hit(&self, exit: Exit) -> Vec<Limit> {
+        let mut hit = self.group.limits_hit(&self.enforcement.limits);
+        hit.extend((exit == Exit::TimedOut).then_some(Limit::Time));
+        hit
+    }
+}
+
+/// The index of the first of `fds` that is readable or closed, or `None` at the deadline.
+pub(crate) fn first_readable(
+    fds: &[BorrowedFd<'_>],
+    deadline: Option<Instant>,
+) -> io::Result<Option<usize>> {
+    let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    rustix::io::retry_on_intr(|| {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
+    })?;
+    Ok(polled.iter().position(|fd| !fd.revents().is_empty()))
+}
