@@ -48,11 +48,7 @@ impl Document {
         for (mode, sections) in written.mode {
             modes.insert(mode, sections.check(&text, built_in)?);
         }
-        Ok(Self {
-            extends,
-            top,
-            modes,
-        })
+        Ok(Self { extends, top, modes })
     }
 
     /// The layers that apply to `mode`, the weaker first.
@@ -74,10 +70,7 @@ impl Header {
         };
         text.check(version, |version| match version.as_integer() {
             Some(1) => Ok(()),
-            _ => Err(Error::new(
-                format!("unknown policy version {version}"),
-                hint,
-            )),
+            _ => Err(Error::new(format!("unknown policy version {version}"), hint)),
         })
     }
 }

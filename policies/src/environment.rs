@@ -19,9 +19,7 @@ pub struct Environment {
 impl Environment {
     pub(crate) fn merge<'a>(layers: impl Iterator<Item = &'a Layer>) -> Self {
         let empty = Layer::default();
-        Self {
-            layers: layers.filter(|&layer| *layer != empty).cloned().collect(),
-        }
+        Self { layers: layers.filter(|&layer| *layer != empty).cloned().collect() }
     }
 
     /// The variables for a sandbox: `set`, overridden by the caller's variables that `pass`
@@ -68,15 +66,11 @@ pub(crate) struct Section {
 impl Section {
     pub(crate) fn check(&self, text: &Text) -> Result<Layer, Error> {
         let patterns = |entries: &[Spanned<String>]| -> Result<Vec<_>, Error> {
-            let checked = entries
-                .iter()
-                .map(|entry| text.check(entry, |entry| pattern(entry)));
+            let checked = entries.iter().map(|entry| text.check(entry, |entry| pattern(entry)));
             checked.collect()
         };
-        let set = self
-            .set
-            .iter()
-            .map(|(name, value)| text.check(name, |name| variable(name, value)));
+        let set =
+            self.set.iter().map(|(name, value)| text.check(name, |name| variable(name, value)));
         Ok(Layer {
             pass: patterns(&self.pass)?,
             set: set.collect::<Result<_, _>>()?,
@@ -86,12 +80,10 @@ impl Section {
 }
 
 fn matches(patterns: &[String], name: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| match pattern.strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix),
-            None => name == pattern,
-        })
+    patterns.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == pattern,
+    })
 }
 
 fn pattern(entry: &str) -> Result<String, Error> {
@@ -106,15 +98,9 @@ fn pattern(entry: &str) -> Result<String, Error> {
 
 fn variable(name: &str, value: &str) -> Result<(String, String), Error> {
     if !is_name(name) {
-        Err(Error::new(
-            format!("`{name}` is not a variable name"),
-            NAME_HINT,
-        ))
+        Err(Error::new(format!("`{name}` is not a variable name"), NAME_HINT))
     } else if value.contains('\0') {
-        Err(Error::new(
-            format!("the value of `{name}` contains a NUL"),
-            "remove that character",
-        ))
+        Err(Error::new(format!("the value of `{name}` contains a NUL"), "remove that character"))
     } else {
         Ok((name.into(), value.into()))
     }

@@ -14,18 +14,12 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(message: impl Display, hint: impl Display) -> Self {
-        Self {
-            message: printable(message),
-            hint: printable(hint),
-        }
+        Self { message: printable(message), hint: printable(hint) }
     }
 
     /// Says where the error is: in a file, or at an [`Origin`].
     pub(crate) fn at(self, place: impl Display) -> Self {
-        Self {
-            message: format!("{}: {}", printable(place), self.message),
-            hint: self.hint,
-        }
+        Self { message: format!("{}: {}", printable(place), self.message), hint: self.hint }
     }
 }
 

@@ -47,10 +47,7 @@ impl<R: FnMut(&Path) -> io::Result<String>> Walk<R> {
     fn file(&mut self, path: PathBuf, named_at: Option<&Origin>) -> Result<(), Error> {
         let name = path.display().to_string();
         let refuse = |problem: &str, hint| {
-            Err(blame(
-                Error::new(format!("`{name}` {problem}"), hint),
-                named_at,
-            ))
+            Err(blame(Error::new(format!("`{name}` {problem}"), hint), named_at))
         };
         if self.chain.contains(&path) {
             return refuse("extends itself", "remove this entry to break the cycle");
@@ -59,26 +56,17 @@ impl<R: FnMut(&Path) -> io::Result<String>> Walk<R> {
             return Ok(());
         }
         if self.chain.len() >= MAX_DEPTH {
-            return refuse(
-                &format!("is more than {MAX_DEPTH} files deep"),
-                "merge some files",
-            );
+            return refuse(&format!("is more than {MAX_DEPTH} files deep"), "merge some files");
         }
         if self.files.len() > MAX_FILES {
-            return refuse(
-                &format!("makes more than {MAX_FILES} files"),
-                "merge some files",
-            );
+            return refuse(&format!("makes more than {MAX_FILES} files"), "merge some files");
         }
         let text = match (self.read)(&path) {
             Ok(text) => text,
             Err(error) => return refuse(&format!("cannot be read: {error}"), read_hint(&error)),
         };
         if text.len() as u64 > MAX_FILE_BYTES {
-            return refuse(
-                "is larger than 1 MiB",
-                "list folders, not each file in them",
-            );
+            return refuse("is larger than 1 MiB", "list folders, not each file in them");
         }
         let document = Document::parse(&name, &text, false)?;
         let folder = path.parent().unwrap_or(&path).to_owned();
@@ -100,10 +88,7 @@ impl<R: FnMut(&Path) -> io::Result<String>> Walk<R> {
         if !self.built_ins.insert(name) {
             return Ok(());
         }
-        self.add(
-            Document::parse(&format!("<{name}>"), text, true)?,
-            Path::new(""),
-        )
+        self.add(Document::parse(&format!("<{name}>"), text, true)?, Path::new(""))
     }
 
     fn add(&mut self, document: Document, folder: &Path) -> Result<(), Error> {

@@ -10,13 +10,7 @@ use crate::error::{Error, Origin};
 use crate::text::Text;
 
 /// The sandbox makes these itself, with all that is under them.
-const OWN_TREES: [&str; 5] = [
-    "/proc",
-    "/dev",
-    "/workspace",
-    "/run/leasehold",
-    "/home/agent",
-];
+const OWN_TREES: [&str; 5] = ["/proc", "/dev", "/workspace", "/run/leasehold", "/home/agent"];
 /// The sandbox makes these itself, but host paths may be mounted beneath them.
 const OWN_FOLDERS: [&str; 4] = ["/", "/tmp", "/run", "/home"];
 /// The kernel's limit on a path, with its final NUL.
@@ -68,6 +62,13 @@ impl Filesystem {
     }
 }
 
+impl Grant {
+    /// Checks the place that this grant's path leads to, once its symlinks are followed.
+    pub fn check_target(&self, target: &Path) -> Result<(), Error> {
+        grantable(&target.to_string_lossy(), self.writable).map(drop)
+    }
+}
+
 /// The section as written.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -102,15 +103,9 @@ fn grantable(entry: &str, writable: bool) -> Result<PathBuf, Error> {
     let (problem, hint) = if OWN_TREES.iter().any(|own| path.starts_with(own)) {
         ("is provided by the sandbox", "remove this entry")
     } else if OWN_FOLDERS.iter().any(|own| path == Path::new(own)) {
-        (
-            "is provided by the sandbox",
-            "name the paths beneath it that are needed",
-        )
+        ("is provided by the sandbox", "name the paths beneath it that are needed")
     } else if writable && path.starts_with("/sys") {
-        (
-            "cannot be writable: it controls the host's kernel",
-            "move it to `read`",
-        )
+        ("cannot be writable: it controls the host's kernel", "move it to `read`")
     } else {
         return Ok(path);
     };
@@ -121,22 +116,13 @@ fn grantable(entry: &str, writable: bool) -> Result<PathBuf, Error> {
 fn absolute(entry: &str) -> Result<PathBuf, Error> {
     let path = Path::new(entry);
     let (problem, hint) = if entry.starts_with('~') {
-        (
-            "starts with `~`, which is not expanded",
-            "write it in full, such as /home/me/bin",
-        )
+        ("starts with `~`, which is not expanded", "write it in full, such as /home/me/bin")
     } else if !path.has_root() {
-        (
-            "is not an absolute path",
-            "write it in full, starting with `/`",
-        )
+        ("is not an absolute path", "write it in full, starting with `/`")
     } else if path.components().any(|part| part == Component::ParentDir) {
         ("contains `..`", "write the path that it leads to")
     } else if entry.contains('*') {
-        (
-            "contains `*`, but paths are not patterns",
-            "name a folder to cover all that is in it",
-        )
+        ("contains `*`, but paths are not patterns", "name a folder to cover all that is in it")
     } else if entry.contains('\0') {
         ("contains a NUL", "remove that character")
     } else if entry.len() >= PATH_MAX {

@@ -41,10 +41,7 @@ impl Sources {
         let mut files = Vec::new();
         extends::documents(Some(path), |path| {
             let text = read(path)?;
-            files.push(File {
-                path: path.to_owned(),
-                text: text.clone(),
-            });
+            files.push(File { path: path.to_owned(), text: text.clone() });
             Ok(text)
         })?;
         Ok(Self { files })

@@ -23,11 +23,7 @@ impl<'a> Text<'a> {
     pub(crate) fn new(file: &'a str, text: &str) -> Self {
         let content = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let line_ends = content.match_indices('\n').map(|(at, _)| at).collect();
-        Self {
-            file,
-            content,
-            line_ends,
-        }
+        Self { file, content, line_ends }
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {

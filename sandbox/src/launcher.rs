@@ -45,6 +45,11 @@ impl Launcher {
         self.prepare()?.start(spec)
     }
 
+    /// Kills every sandbox. Each still needs its fence.
+    pub fn kill_all(&self) -> Result<(), Error> {
+        self.cgroups.kill().step("kill the sandboxes")
+    }
+
     /// Has the namespaces of a sandbox made, while the caller works out its spec.
     pub fn prepare(&self) -> Result<Vacant, Error> {
         let group = self.cgroups.new_group()?;

@@ -65,6 +65,12 @@ impl Mount {
     }
 }
 
+impl AsFd for Mount {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
 fn setting(attr_set: u64) -> libc::mount_attr {
     libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 }
 }

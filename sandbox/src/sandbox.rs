@@ -72,6 +72,12 @@ pub struct Enforcement {
 }
 
 impl Vacant {
+    /// Whether nothing has killed it while it waited.
+    pub fn is_alive(&self) -> bool {
+        let mut channel = [PollFd::new(&self.channel, PollFlags::empty())];
+        poll(&mut channel, Some(&Timespec::default())) == Ok(0)
+    }
+
     /// Builds the root, and runs the command in it. Returns once the command is executing.
     pub fn start(self, spec: Spec) -> Result<Sandbox, Error> {
         let Self { channel, group } = self;

@@ -1,0 +1,10 @@
+//! What the end-to-end tests and the benchmark share: the real binary, on a state root of its own,
+//! with real git repositories. All of it needs root, and fails without.
+
+mod host;
+mod repo;
+mod run;
+
+pub use host::{Host, binary};
+pub use repo::{Repo, git};
+pub use run::{Ran, Run, Running, eventually};

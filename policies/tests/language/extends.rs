@@ -8,10 +8,7 @@ use crate::{gather, policy};
 /// File `n.toml`, which extends the numbered `others`.
 fn numbered(n: usize, others: impl IntoIterator<Item = usize>) -> (String, String) {
     let others: Vec<_> = others.into_iter().map(|n| format!("{n}.toml")).collect();
-    (
-        format!("{n}.toml"),
-        format!("version = 1\nextends = {others:?}"),
-    )
+    (format!("{n}.toml"), format!("version = 1\nextends = {others:?}"))
 }
 
 #[test]
@@ -26,19 +23,10 @@ fn an_empty_extends_starts_from_nothing() {
 #[test]
 fn a_file_reached_twice_applies_once() {
     let sources = gather(&[
-        (
-            "/p/top.toml",
-            "version = 1\nextends = ['a/a.toml', './b.toml', 'default']",
-        ),
-        (
-            "/p/a/a.toml",
-            "version = 1\nextends = ['../base.toml']\nlimits.pids = 20",
-        ),
+        ("/p/top.toml", "version = 1\nextends = ['a/a.toml', './b.toml', 'default']"),
+        ("/p/a/a.toml", "version = 1\nextends = ['../base.toml']\nlimits.pids = 20"),
         ("/p/b.toml", "version = 1\nextends = ['base.toml']"),
-        (
-            "/p/base.toml",
-            "version = 1\nlimits = { pids = 10, cpus = 1 }",
-        ),
+        ("/p/base.toml", "version = 1\nlimits = { pids = 10, cpus = 1 }"),
     ]);
     let limits = sources.unwrap().resolve().unwrap().rules(Mode::Exec).limits;
     assert_eq!((limits.pids, limits.cpus), (Some(20), Some(1.0)));
@@ -65,18 +53,10 @@ fn a_cycle_is_refused_at_the_entry_that_closes_it() {
 
 #[test]
 fn depth_count_and_size_are_bounded() {
-    let chain = |len| -> Vec<_> {
-        (1..=len)
-            .map(|n| numbered(n, (n < len).then_some(n + 1)))
-            .collect()
-    };
+    let chain =
+        |len| -> Vec<_> { (1..=len).map(|n| numbered(n, (n < len).then_some(n + 1))).collect() };
     assert!(gather(&chain(16)).is_ok());
-    assert!(
-        gather(&chain(17))
-            .unwrap_err()
-            .message
-            .contains("16 files deep")
-    );
+    assert!(gather(&chain(17)).unwrap_err().message.contains("16 files deep"));
 
     let fan = |len| -> Vec<_> {
         let leaves = (1..len).map(|n| numbered(n, []));
@@ -87,12 +67,7 @@ fn depth_count_and_size_are_bounded() {
 
     let sized = |len| policy(&"#".repeat(len as usize - "version = 1\n".len()));
     assert!(sized(MAX_FILE_BYTES).is_ok());
-    assert!(
-        sized(MAX_FILE_BYTES + 1)
-            .unwrap_err()
-            .message
-            .contains("1 MiB")
-    );
+    assert!(sized(MAX_FILE_BYTES + 1).unwrap_err().message.contains("1 MiB"));
 }
 
 #[test]
@@ -107,18 +82,9 @@ fn sources_are_stored_as_plain_paths_and_texts() {
 fn deserialised_sources_are_validated_again() {
     let file = |text| json!({"path": "p.toml", "text": text});
     for (files, problem) in [
-        (
-            vec![file("version = 1\nfilesystem.write = ['/']")],
-            "provided by the sandbox",
-        ),
-        (
-            vec![file("version = 1\nextends = ['q.toml']")],
-            "not among the pinned files",
-        ),
-        (
-            vec![file("version = 1"), file("version = 1")],
-            "nothing extends",
-        ),
+        (vec![file("version = 1\nfilesystem.write = ['/']")], "provided by the sandbox"),
+        (vec![file("version = 1\nextends = ['q.toml']")], "not among the pinned files"),
+        (vec![file("version = 1"), file("version = 1")], "nothing extends"),
     ] {
         let sources: Sources = serde_json::from_value(json!({"files": files})).unwrap();
         let error = sources.resolve().unwrap_err();

@@ -23,10 +23,7 @@ fn refused(body: &str, words: &str) {
 fn the_version_is_required_and_checked_first() {
     let message = |text| gather(&[("p.toml", text)]).unwrap_err().message;
     assert_eq!(message(""), "p.toml:1: the policy has no `version`");
-    assert_eq!(
-        message("new = 1\nversion = 2"),
-        "p.toml:2: unknown policy version 2"
-    );
+    assert_eq!(message("new = 1\nversion = 2"), "p.toml:2: unknown policy version 2");
 }
 
 #[test]
@@ -37,10 +34,7 @@ fn a_misspelt_name_gets_a_suggestion() {
     refused("[mode.exec.environment]\npas = []", "did you mean `pass`?");
     refused("[network]\nalow = []", "did you mean `allow`?");
     refused("extends = ['defualt']", "did you mean `default`?");
-    refused(
-        "[filesystem]\nxyz = 1",
-        "the choices are `read`, `write`, `deny`",
-    );
+    refused("[filesystem]\nxyz = 1", "the choices are `read`, `write`, `deny`");
 }
 
 #[test]
@@ -60,23 +54,14 @@ fn a_missing_file_is_blamed_on_the_entry_that_names_it() {
 #[test]
 fn senseless_limits_are_refused() {
     for (key, values) in [
-        (
-            "memory",
-            "0, -1, 512, '3MiB', '-1G', '4 gigs', '99999999EiB', 4.5, true, ''",
-        ),
+        ("memory", "0, -1, 512, '3MiB', '-1G', '4 gigs', '99999999EiB', 4.5, true, ''"),
         ("pids", "0, 1, -5, 4194305, 2.5, '10'"),
         ("cpus", "0, -1, 0.009, nan, inf, 1e9"),
         ("file_size", "0, -1, '0.1'"),
-        (
-            "time",
-            "600, '600', '0s', '-1m', '2y', '10M', '18446744073709551615s 1000ms'",
-        ),
+        ("time", "600, '600', '0s', '-1m', '2y', '10M', '18446744073709551615s 1000ms'"),
     ] {
         for value in values.split(", ") {
-            refused(
-                &format!("[limits]\n{key} = {value}"),
-                &format!("`{key}` must be"),
-            );
+            refused(&format!("[limits]\n{key} = {value}"), &format!("`{key}` must be"));
         }
     }
 }
@@ -103,14 +88,8 @@ fn what_the_sandbox_provides_cannot_be_granted() {
     let own =
         "/ /. /proc /proc/1 //dev/kvm /workspace/a /run/leasehold /home/agent/x /tmp/ /run /home";
     for path in own.split(' ') {
-        refused(
-            &format!("filesystem.read = ['{path}']"),
-            "provided by the sandbox",
-        );
-        refused(
-            &format!("mode.exec.filesystem.write = ['{path}']"),
-            "provided by the sandbox",
-        );
+        refused(&format!("filesystem.read = ['{path}']"), "provided by the sandbox");
+        refused(&format!("mode.exec.filesystem.write = ['{path}']"), "provided by the sandbox");
     }
     refused("filesystem.write = ['/sys/fs']", "cannot be writable");
 }
@@ -118,14 +97,8 @@ fn what_the_sandbox_provides_cannot_be_granted() {
 #[test]
 fn bad_variables_are_refused() {
     for name in ["", "1A", "A=b", "A B", "*_KEY", "A**", "$A"] {
-        refused(
-            &format!("environment.pass = ['{name}']"),
-            "not a variable name",
-        );
-        refused(
-            &format!("environment.deny = ['{name}']"),
-            "not a variable name",
-        );
+        refused(&format!("environment.pass = ['{name}']"), "not a variable name");
+        refused(&format!("environment.deny = ['{name}']"), "not a variable name");
     }
     refused("[environment.set]\n'A*' = ''", "not a variable name");
     refused("[environment.set]\nA = \"\\u0000\"", "NUL");
@@ -134,10 +107,7 @@ fn bad_variables_are_refused() {
 #[test]
 fn no_network_can_be_allowed() {
     refused("network.allow = ['example.com:443']", "own loopback");
-    refused(
-        "mode.setup.network.allow = ['example.com:443']",
-        "own loopback",
-    );
+    refused("mode.setup.network.allow = ['example.com:443']", "own loopback");
 }
 
 #[test]

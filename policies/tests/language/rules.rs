@@ -24,11 +24,7 @@ fn the_default_is_read_only_and_shows_no_credentials() {
         let sees = |path: &str| {
             let path = Path::new(path);
             grants.iter().any(|grant| path.starts_with(&grant.path))
-                && !rules
-                    .filesystem
-                    .deny
-                    .iter()
-                    .any(|deny| path.starts_with(deny))
+                && !rules.filesystem.deny.iter().any(|deny| path.starts_with(deny))
         };
         assert!(sees("/usr/bin/env") && sees("/etc/ssl/certs"));
         for secret in [
@@ -66,19 +62,13 @@ fn a_mode_section_refines_its_own_mode_alone() {
 #[test]
 fn a_later_top_level_limit_beats_an_earlier_mode_limit() {
     let policy = policy("limits.time = '5h'").unwrap();
-    assert_eq!(
-        policy.rules(Mode::Verify).limits.time,
-        Some(Duration::from_hours(5))
-    );
+    assert_eq!(policy.rules(Mode::Verify).limits.time, Some(Duration::from_hours(5)));
 }
 
 #[test]
 fn limits_are_read_in_their_usual_spellings() {
     let limits = |line: &str| -> Limits {
-        policy(&format!("[limits]\n{line}"))
-            .unwrap()
-            .rules(Mode::Exec)
-            .limits
+        policy(&format!("[limits]\n{line}")).unwrap().rules(Mode::Exec).limits
     };
     assert_eq!(limits("memory = '4GiB'").memory, Some(4 << 30));
     assert_eq!(limits("memory = '512 MiB'").memory, Some(512 << 20));
@@ -87,10 +77,7 @@ fn limits_are_read_in_their_usual_spellings() {
     assert_eq!(limits("file_size = '1.5kib'").file_size, Some(1536));
     assert_eq!(limits("cpus = 2").cpus, Some(2.0));
     assert_eq!(limits("cpus = 0.01").cpus, Some(0.01));
-    assert_eq!(
-        limits("time = '1h 30m'").time,
-        Some(Duration::from_mins(90))
-    );
+    assert_eq!(limits("time = '1h 30m'").time, Some(Duration::from_mins(90)));
     assert!(limits("time = '1y'").time.is_some());
 }
 
@@ -107,14 +94,7 @@ fn grants_are_normalised_and_sorted_and_write_beats_read_and_deny_beats_both() {
     let grants: Vec<_> = filesystem
         .grants
         .iter()
-        .map(|grant| {
-            format!(
-                "{} {} {}",
-                grant.path.display(),
-                grant.writable,
-                grant.origin
-            )
-        })
+        .map(|grant| format!("{} {} {}", grant.path.display(), grant.writable, grant.origin))
         .collect();
     let expected = [
         "/a/c false p.toml:5",
@@ -173,10 +153,7 @@ fn a_malformed_variable_of_the_caller_is_never_passed() {
 fn a_byte_order_mark_and_crlf_change_nothing() {
     let resolve = |text: &str| gather(&[("p.toml", text)]).and_then(|s| s.resolve());
     for (text, valid) in [
-        (
-            "version = 1\nenvironment.set.A = '''a\nb'''\nfilesystem.read = ['/a']\n",
-            true,
-        ),
+        ("version = 1\nenvironment.set.A = '''a\nb'''\nfilesystem.read = ['/a']\n", true),
         ("version = 1\n\n[limits]\npids = 0\n", false),
     ] {
         assert_eq!(resolve(text).is_ok(), valid);

@@ -38,24 +38,14 @@ pub struct Hierarchies {
 }
 
 impl Hierarchies {
-    /// The cgroup of this process. Fails if it lacks a controller.
+    /// The cgroup of this process.
     pub fn own() -> Result<Self, Error> {
         let groups = fs::read_to_string("/proc/self/cgroup").step("read /proc/self/cgroup")?;
         let mounts = fs::read("/proc/self/mountinfo").step("read /proc/self/mountinfo")?;
         let find = |controller| folder(&groups, &String::from_utf8_lossy(&mounts), controller);
         let v2 = find("").ok_or(io::Error::other("it is not mounted")).step("find cgroup v2")?;
         let v1 = Controller::ALL.into_iter().filter_map(|c| Some((c, find(c.name())?))).collect();
-        let own = Self { v2, v1 };
-
-        let offered = fs::read_to_string(own.v2.join("cgroup.controllers"))
-            .step("list the cgroup controllers")?;
-        if let Some(missing) =
-            own.in_v2().find(|c| !offered.split_whitespace().any(|name| name == c.name()))
-        {
-            let cause = io::Error::other(format!("{} does not have it", own.v2.display()));
-            return Err(Error::new(format!("use the {} cgroup controller", missing.name()), cause));
-        }
-        Ok(own)
+        Ok(Self { v2, v1 })
     }
 
     /// The child called `name`, which need not exist.

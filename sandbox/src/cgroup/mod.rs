@@ -38,6 +38,11 @@ impl Cgroups {
 
     fn hand_down_controllers(&self) -> io::Result<()> {
         let own = self.parent.v2.join("..");
+        let offered = fs::read_to_string(own.join("cgroup.controllers"))?;
+        let is_offered = |wanted: &&str| offered.split_whitespace().any(|name| name == *wanted);
+        if let Some(name) = self.parent.in_v2().map(|c| c.name()).find(|name| !is_offered(name)) {
+            return Err(io::Error::other(format!("this process's cgroup lacks `{name}`")));
+        }
         // A group that hands controllers down can hold no process, unless it is the root.
         if own.join("cgroup.type").exists() {
             let leaf = leaf(&self.parent);
@@ -72,6 +77,10 @@ impl Cgroups {
     /// The `cgroup.kill` that ends every sandbox.
     pub(crate) fn kill_switch(&self) -> Result<OwnedFd, Error> {
         File::create(self.parent.v2.join("cgroup.kill")).map(Into::into).step("open cgroup.kill")
+    }
+
+    pub(crate) fn kill(&self) -> io::Result<()> {
+        write(&self.parent.v2, "cgroup.kill", 1)
     }
 
     pub(crate) fn new_group(&self) -> Result<Group, Error> {

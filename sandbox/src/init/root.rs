@@ -132,7 +132,9 @@ fn write(path: &Path, text: &str) -> io::Result<OwnedFd> {
 
 fn hide(path: &Path) -> io::Result<()> {
     let kind = kind(existing(path)?)?;
-    cover(path, |stand_in| make(stand_in, kind, Mode::empty())).map(drop)
+    // A folder can still be searched: git, for one, skips a missing file and dies on a denied one.
+    let mode = Mode::from(if kind.is_dir() { 0o111 } else { 0 });
+    cover(path, |stand_in| make(stand_in, kind, mode)).map(drop)
 }
 
 /// Mounts a stand-in, which `make` creates, over what another mount has at `path`.

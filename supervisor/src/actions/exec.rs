@@ -1,0 +1,34 @@
+//! `exec`: a sandbox with no task.
+
+use leasehold_policies::{Mode, Sources};
+
+use super::{Caller, Context, workspace};
+use crate::error::Result;
+use crate::protocol::Command;
+use crate::records::Outcome;
+
+/// The setting that holds the uid of the sandboxes that belong to no workspace.
+const UID: &str = "exec_uid";
+
+pub fn exec(
+    cx: &Context,
+    caller: &Caller<'_>,
+    policy: &Sources,
+    command: Command,
+) -> Result<Outcome> {
+    let own = (*policy != Sources::default()).then(|| policy.resolve()).transpose()?;
+    let launch =
+        caller.launch(command, own.as_ref().unwrap_or(&cx.default_policy), Mode::Exec, uid(cx)?)?;
+    let started = cx.executions().start(launch, None)?;
+    let outcome = caller.see_through(cx, &started, None, Mode::Exec);
+    caller.drop_later(started);
+    outcome
+}
+
+pub(super) fn uid(cx: &Context) -> Result<u32> {
+    if let Some(uid) = cx.store.setting(UID)? {
+        return Ok(uid);
+    }
+    let uid = workspace::unused_uid(cx)?;
+    cx.store.set(UID, &uid).map(|()| uid)
+}

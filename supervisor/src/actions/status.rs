@@ -1,0 +1,39 @@
+//! `status`. It takes no task's turn, so it answers while an action is under way.
+
+use super::{Context, Registered};
+use crate::error::Result;
+use crate::protocol::{RepositoryStatus, TaskStatus};
+use crate::records::Task;
+
+pub fn board(cx: &Context, workspace: &Registered) -> Result<Vec<TaskStatus>> {
+    cx.store
+        .tasks(&workspace.record.name)?
+        .into_iter()
+        .map(|task| status(cx, workspace, task))
+        .collect()
+}
+
+pub fn status(cx: &Context, workspace: &Registered, task: Task) -> Result<TaskStatus> {
+    let repositories = task.repositories.iter().map(|repository| RepositoryStatus {
+        name: repository.name.clone(),
+        branch: task.branch(),
+        base: repository.base.commit.clone(),
+        commit: repository.commit.clone(),
+        git_dir: cx.root.git_dir(&task.workspace, &repository.name).display().to_string(),
+    });
+    let lease = cx.slot(&task.workspace, &task.name).lease.lock().clone();
+    Ok(TaskStatus {
+        repositories: repositories.collect(),
+        stage: task.shown_stage(),
+        lease,
+        verify_required: workspace.record.verify.is_some(),
+        verify: cx.store.verified(&task)?,
+        task: task.name,
+        workspace: task.workspace,
+        blocked: task.blocked,
+        last_run: task.last_run,
+        checkpoint: task.checkpoint,
+        approval: task.approval,
+        note: task.note,
+    })
+}

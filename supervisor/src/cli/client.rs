@@ -1,0 +1,144 @@
+//! Calling the supervisor, which is started first if there is none.
+
+use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish};
+use leasehold_sandbox::Channel;
+
+use super::text;
+use crate::error::{Cannot, Code, Error, Result};
+use crate::names::Name;
+use crate::protocol::{Call, Reply, Request, Update, VERSION};
+use crate::state_root::StateRoot;
+
+/// How long to wait for a supervisor that someone else is starting or stopping.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+pub struct Client {
+    pub root: StateRoot,
+    pub workspace: Option<Name>,
+}
+
+/// What came next, other than progress, with the descriptor that came with it.
+pub enum Heard {
+    Started(Option<OwnedFd>),
+    Done(Reply, Option<OwnedFd>),
+}
+
+impl Client {
+    pub fn call(&self, request: Request) -> Result<(Reply, Option<OwnedFd>)> {
+        let channel = self.connect()?;
+        self.send(&channel, request, &[])?;
+        match hear(&channel)? {
+            Heard::Done(reply, attached) => Ok((reply, attached)),
+            Heard::Started(_) => Err(out_of_turn()),
+        }
+    }
+
+    pub fn send(&self, channel: &Channel, request: Request, fds: &[BorrowedFd<'_>]) -> Result<()> {
+        let folder = std::env::current_dir()
+            .ok()
+            .and_then(|folder| folder.into_os_string().into_string().ok());
+        channel
+            .send(
+                &Call { version: VERSION, workspace: self.workspace.clone(), folder, request },
+                fds,
+            )
+            .map_err(lost)
+    }
+
+    pub fn connect(&self) -> Result<Channel> {
+        let start = Instant::now();
+        loop {
+            let cause = match self.root.with_socket_address(UnixStream::connect) {
+                Ok(stream) => return Ok(stream.into()),
+                Err(cause) => cause,
+            };
+            let unreachable = |code: Code, hint| {
+                code.error(
+                    format_args!(
+                        "cannot reach the supervisor of {}: {cause}",
+                        self.root.path().display()
+                    ),
+                    hint,
+                )
+            };
+            if !rustix::process::geteuid().is_root() {
+                return Err(unreachable(
+                    Code::Denied,
+                    "only root may call it: run this with sudo, outside any sandbox",
+                ));
+            }
+            if start.elapsed() > PATIENCE {
+                return Err(unreachable(
+                    Code::Unavailable,
+                    "`leasehold serve` shows why it does not start",
+                ));
+            }
+            match self.start_supervisor() {
+                Err(error) if error.code == Code::Busy => thread::sleep(Duration::from_millis(20)),
+                result => result?,
+            }
+        }
+    }
+
+    fn start_supervisor(&self) -> Result<()> {
+        // It outlives this process, and must not keep the caller's pipes open.
+        leasehold_sandbox::stop_inheriting_descriptors().cannot("shed descriptors")?;
+        let mut serve = Command::new(std::env::current_exe().cannot("find this program")?);
+        serve
+            .args(["serve", "--on-demand"])
+            .env(StateRoot::VARIABLE, self.root.path())
+            .current_dir("/");
+        let mut child = serve
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .cannot("start the supervisor")?;
+        let report =
+            child.stdout.take().and_then(|report| BufReader::new(report).lines().next()?.ok());
+        let started = report.and_then(|report| serde_json::from_str::<Result<()>>(&report).ok());
+        let started = started.unwrap_or_else(|| {
+            Err(Code::Unavailable
+                .error("the supervisor died as it started", "`leasehold serve` shows why"))
+        });
+        started.inspect_err(|_| drop(child.wait()))
+    }
+}
+
+/// Shows progress on a terminal while it waits.
+pub fn hear(channel: &Channel) -> Result<Heard> {
+    let mut spinner = None;
+    loop {
+        let (update, mut fds) = channel.receive().map_err(lost)?;
+        match update {
+            Update::Started => return Ok(Heard::Started(fds.pop())),
+            Update::Done(result) => return Ok(Heard::Done((*result)?, fds.pop())),
+            Update::Progress(doing) if io::stderr().is_terminal() => {
+                let spinner = spinner.get_or_insert_with(|| {
+                    ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)
+                });
+                spinner.set_message(text::line(&doing));
+                spinner.enable_steady_tick(Duration::from_millis(100));
+            }
+            Update::Progress(_) => {}
+        }
+    }
+}
+
+fn lost(cause: io::Error) -> Error {
+    Code::Unavailable.error(
+        format_args!("lost the supervisor: {cause}"),
+        "its sandboxes ended with it, and no work is lost: `leasehold status` starts a new one",
+    )
+}
+
+pub fn out_of_turn() -> Error {
+    Error::failed("the supervisor's reply does not fit the request")
+}

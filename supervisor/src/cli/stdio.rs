@@ -1,0 +1,206 @@
+//! Connecting this process's standard streams to a sandboxed command's.
+//!
+//! A sandbox gets only pipes, and a terminal of its own. A pipe is handed on as it is; a file, a
+//! socket or a terminal stays here, and its bytes are copied.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, PipeReader, Read, Seek, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+
+use leasehold_sandbox::{Stream, WindowSize};
+use rustix::fs::{FileType, Mode, fchmod, fstat, fstatfs, makedev};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::termios::{self, OptionalActions, Termios};
+
+const PIPEFS_MAGIC: u32 = 0x5049_5045;
+/// The command has another uid, and needs these to open `/dev/stdin` and `/dev/stdout`. Only a
+/// process that holds the pipe can name it.
+const OTHERS_READ: Mode = Mode::ROTH;
+const OTHERS_WRITE: Mode = Mode::WOTH;
+
+/// The streams as they are to be, before the command starts.
+#[derive(Default)]
+pub struct Wiring {
+    /// The command's ends, for each `Stream::Descriptor` in order.
+    pub theirs: Vec<OwnedFd>,
+    /// The pipe to copy stdin into, and its other end.
+    input: Option<(File, PipeReader)>,
+    outputs: Vec<(PipeReader, BorrowedFd<'static>)>,
+    interactive: bool,
+}
+
+/// The copying that goes on while the command runs.
+#[derive(Default)]
+pub struct Relays {
+    outputs: Vec<JoinHandle<()>>,
+    /// If stdin is a file: how to stop copying it, and what the command has not read.
+    unread: Option<(Arc<AtomicBool>, PipeReader)>,
+    terminal: Option<File>,
+    restore: Option<Termios>,
+}
+
+impl Wiring {
+    pub fn plan() -> io::Result<(Self, [Stream<()>; 3])> {
+        let mut wiring = Self::default();
+        let streams = [wiring.input()?, wiring.output(stdout())?, wiring.output(stderr())?];
+        Ok((wiring, streams))
+    }
+
+    fn input(&mut self) -> io::Result<Stream<()>> {
+        // Reading its terminal would stop a job that is in the background.
+        let in_background =
+            termios::tcgetpgrp(stdin()).is_ok_and(|group| group != rustix::process::getpgrp());
+        if is_null(stdin()) || stdin().is_terminal() && in_background {
+            return Ok(Stream::Null);
+        }
+        if stdin().is_terminal() && stdout().is_terminal() {
+            self.interactive = true;
+            return Ok(Stream::Terminal(window_size()));
+        }
+        if open_up(stdin(), OTHERS_READ) {
+            return self.give(stdin());
+        }
+        let (reader, writer) = io::pipe()?;
+        open_up(reader.as_fd(), OTHERS_READ);
+        let stream = self.give(&reader);
+        self.input = Some((OwnedFd::from(writer).into(), reader));
+        stream
+    }
+
+    fn output(&mut self, ours: BorrowedFd<'static>) -> io::Result<Stream<()>> {
+        if is_null(ours) {
+            return Ok(Stream::Null);
+        }
+        if ours.is_terminal() {
+            return Ok(Stream::Terminal(window_size()));
+        }
+        if open_up(ours, OTHERS_WRITE) {
+            return self.give(ours);
+        }
+        // After `2>&1`, one pipe for both keeps their order.
+        if let Some(shared) = self
+            .theirs
+            .last()
+            .filter(|_| self.outputs.iter().any(|(_, other)| same_file(*other, ours)))
+        {
+            return self.give(shared.try_clone()?);
+        }
+        let (reader, writer) = io::pipe()?;
+        open_up(writer.as_fd(), OTHERS_WRITE);
+        self.outputs.push((reader, ours));
+        self.give(writer)
+    }
+
+    fn give(&mut self, fd: impl AsFd) -> io::Result<Stream<()>> {
+        self.theirs.push(fd.as_fd().try_clone_to_owned()?);
+        Ok(Stream::Descriptor(()))
+    }
+
+    /// `terminal` is the outer end of the sandbox's.
+    pub fn start(self, terminal: Option<OwnedFd>) -> io::Result<Relays> {
+        let mut relays = Relays::default();
+        for (reader, ours) in self.outputs {
+            relays.outputs.push(copy(reader, file(ours)?, Arc::default())?);
+        }
+        if let Some((writer, reader)) = self.input {
+            let (stop, mut source) = (Arc::default(), file(stdin())?);
+            let is_file = source.metadata()?.is_file() && source.stream_position().is_ok();
+            copy(source, writer, Arc::clone(&stop))?;
+            relays.unread = is_file.then_some((stop, reader));
+        }
+        if let Some(terminal) = terminal.map(File::from) {
+            if self.interactive {
+                // Every key goes through, Ctrl-C too: the sandbox's terminal interprets them.
+                let mut modes = termios::tcgetattr(stdin())?;
+                relays.restore = Some(modes.clone());
+                modes.make_raw();
+                termios::tcsetattr(stdin(), OptionalActions::Drain, &modes)?;
+                copy(file(stdin())?, terminal.try_clone()?, Arc::default())?;
+            }
+            relays.outputs.push(copy(terminal.try_clone()?, file(screen())?, Arc::default())?);
+            relays.terminal = Some(terminal);
+        }
+        Ok(relays)
+    }
+}
+
+impl Relays {
+    pub fn resize(&self) {
+        if let (Some(terminal), Ok(size)) = (&self.terminal, termios::tcgetwinsize(screen())) {
+            let _ = termios::tcsetwinsize(terminal, size);
+        }
+    }
+
+    /// Once the sandbox is gone: waits for its last output, and gives back what it did not read of
+    /// a file, as a loop over that file's lines needs.
+    pub fn finish(mut self) {
+        self.outputs.drain(..).for_each(|relay| drop(relay.join()));
+        if let Some((stop, mut reader)) = self.unread.take() {
+            stop.store(true, Ordering::SeqCst);
+            let unread = io::copy(&mut reader, &mut io::sink()).unwrap_or(0);
+            let _ = rustix::fs::seek(stdin(), rustix::fs::SeekFrom::Current(-unread.cast_signed()));
+        }
+    }
+}
+
+impl Drop for Relays {
+    fn drop(&mut self) {
+        if let Some(modes) = &self.restore {
+            let _ = termios::tcsetattr(stdin(), OptionalActions::Drain, modes);
+        }
+    }
+}
+
+/// Not `io::copy`, whose `splice` would hold the pipe's lock while it waits for input.
+fn copy(
+    mut from: impl Read + Send + 'static,
+    mut to: File,
+    stop: Arc<AtomicBool>,
+) -> io::Result<JoinHandle<()>> {
+    thread::Builder::new().spawn(move || {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = from.read(&mut buffer) {
+            if to.write_all(buffer.get(..count).unwrap_or_default()).is_err()
+                || stop.load(Ordering::SeqCst)
+            {
+                break;
+            }
+        }
+    })
+}
+
+/// Whether `fd` is an anonymous pipe, to which other users now have `access`.
+fn open_up(fd: BorrowedFd<'_>, access: Mode) -> bool {
+    fstatfs(fd).is_ok_and(|filesystem| filesystem.f_type as u32 == PIPEFS_MAGIC)
+        && fstat(fd).and_then(|pipe| fchmod(fd, Mode::from_raw_mode(pipe.st_mode) | access)).is_ok()
+}
+
+fn is_null(fd: BorrowedFd<'_>) -> bool {
+    fstat(fd).is_ok_and(|found| {
+        FileType::from_raw_mode(found.st_mode).is_char_device() && found.st_rdev == makedev(1, 3)
+    })
+}
+
+fn same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
+    matches!((fstat(a), fstat(b)), (Ok(a), Ok(b)) if (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino))
+}
+
+fn file(fd: BorrowedFd<'_>) -> io::Result<File> {
+    fd.try_clone_to_owned().map(File::from)
+}
+
+/// Where the output of the sandbox's terminal goes.
+fn screen() -> BorrowedFd<'static> {
+    if stdout().is_terminal() { stdout() } else { stderr() }
+}
+
+fn window_size() -> WindowSize {
+    let size = termios::tcgetwinsize(screen());
+    size.map_or(WindowSize { rows: 24, columns: 80 }, |size| WindowSize {
+        rows: size.ws_row,
+        columns: size.ws_col,
+    })
+}

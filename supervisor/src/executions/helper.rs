@@ -1,0 +1,88 @@
+//! Running a helper: see [`crate::helper`].
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::time::Duration;
+
+use leasehold_sandbox::{Access, Entry, Exit, Limits, Mount, Spec, Stream};
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::de::DeserializeOwned;
+
+use super::{BIN, Executions, Root};
+use crate::error::{Cannot, Code, Error, Result};
+use crate::helper::job::Job;
+
+/// Enough of the host to run git, whatever the workspace's policy says.
+const SYSTEM: [&str; 5] = ["/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache"];
+const LIMITS: Limits = Limits {
+    memory: Some(4 << 30),
+    pids: Some(512),
+    cpus: None,
+    time: Some(Duration::from_mins(30)),
+};
+const MAX_REPORT: u64 = 8 << 20;
+
+impl Executions {
+    /// Does `job` with `root` in view, and returns its report once it is fenced. Its bulk output is
+    /// added to `output`.
+    pub fn helper<T: DeserializeOwned>(
+        &self,
+        uid: u32,
+        job: &Job,
+        mut root: Root,
+        output: Option<&File>,
+    ) -> Result<T> {
+        let vacant = self.vacant()?;
+        for path in SYSTEM.map(Path::new).into_iter().filter(|path| path.exists()) {
+            let entry = match path.read_link() {
+                Ok(target) => Entry::Symlink(target),
+                Err(_) => Entry::Mount(Mount::bind(path, Access::Read)?),
+            };
+            root.push((path.into(), entry));
+        }
+        root.push(self.own_program()?);
+
+        let mut report = memory_file()?;
+        let share = |file: &File| {
+            file.try_clone().map(|file| Stream::Descriptor(file.into())).cannot("share a file")
+        };
+        let job = serde_json::to_string(job).cannot("write a job")?;
+        let sandbox = vacant.start(Spec {
+            argv: [&format!("{BIN}/leasehold"), "internal", "helper", &job].map(Into::into).into(),
+            env: [("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into())].into(),
+            cwd: "/tmp".into(),
+            uid,
+            root,
+            stdio: [Stream::Null, output.map_or(Ok(Stream::Null), share)?, share(&report)?],
+            limits: LIMITS,
+            // An agent can leave a folder with mode 000.
+            read_any_mode: true,
+        })?;
+        let exit = sandbox.wait(None)?.unwrap_or(Exit::TimedOut);
+        let _fenced = sandbox.fence(Duration::ZERO).cannot("fence a helper")?;
+
+        let mut text = Vec::new();
+        report
+            .rewind()
+            .and_then(|()| report.take(MAX_REPORT).read_to_end(&mut text))
+            .cannot("read a report")?;
+        match serde_json::from_slice(&text) {
+            Ok(Ok(report)) => Ok(report),
+            _ if !sandbox.limits_hit(exit).is_empty() => Err(Code::Limit.error(
+                "reading the repository took over 4 GiB of memory, 512 processes or 30 minutes",
+                "nothing was deleted: make the change smaller in a `run`",
+            )),
+            Ok(Err(error)) => Err(error),
+            Err(_) => Err(Error::failed(format_args!(
+                "a helper ended with {exit:?}: {}",
+                String::from_utf8_lossy(&text)
+            ))),
+        }
+    }
+}
+
+/// A file in memory, with no name.
+pub fn memory_file() -> Result<File> {
+    memfd_create("leasehold", MemfdFlags::CLOEXEC).map(File::from).cannot("create a file in memory")
+}

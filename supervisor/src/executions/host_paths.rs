@@ -1,0 +1,187 @@
+//! From a policy's paths to the mounts that give a sandbox those, and no more.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::{self, HashMap};
+use std::path::{Path, PathBuf};
+
+use leasehold_policies::{Grant, Mode, Policy};
+use leasehold_sandbox::{Access, Entry, IdMap, Mount};
+use parking_lot::Mutex;
+
+use super::Root;
+use super::symlinks::{Owner, Resolved, resolve};
+use crate::error::{Code, Error, Result};
+
+pub struct HostPaths {
+    state_root: PathBuf,
+    /// By owner and sandbox uid.
+    idmaps: Mutex<HashMap<(Owner, u32), IdMap>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Bind {
+    access: Access,
+    /// Whose files the sandbox sees as its own.
+    as_owner: Option<Owner>,
+}
+
+/// Everything is mounted at its real path. The name that the policy used becomes a symlink to it.
+#[derive(Default)]
+struct Plan {
+    binds: BTreeMap<PathBuf, Bind>,
+    links: BTreeMap<PathBuf, PathBuf>,
+    hidden: Vec<PathBuf>,
+}
+
+impl HostPaths {
+    pub fn new(state_root: &Path) -> Self {
+        Self { state_root: state_root.to_owned(), idmaps: Mutex::default() }
+    }
+
+    pub fn check(&self, policy: &Policy, mode: Mode) -> Result<()> {
+        self.plan(policy, mode).map(drop)
+    }
+
+    pub fn expose(&self, policy: &Policy, mode: Mode, uid: u32) -> Result<Root> {
+        let Plan { binds, links, hidden } = self.plan(policy, mode)?;
+        let mut root = Root::new();
+        for (path, Bind { access, as_owner }) in binds {
+            let mut mount = Mount::bind(&path, access)?;
+            if let Some(Err(error)) = as_owner.map(|owner| self.idmap(&mut mount, owner, uid)) {
+                // The sandbox is then a stranger to these files, which gives it less, never more.
+                tracing::debug!(?path, %error, "exposed without an idmap");
+            }
+            root.push((path, Entry::Mount(mount)));
+        }
+        root.extend(links.into_iter().map(|(path, target)| (path, Entry::Symlink(target))));
+        root.extend(hidden.into_iter().map(|path| (path, Entry::Hidden)));
+        Ok(root)
+    }
+
+    fn plan(&self, policy: &Policy, mode: Mode) -> Result<Plan> {
+        let rules = &policy.rules(mode).filesystem;
+        let mut denied: Vec<_> =
+            rules.deny.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        denied.push(self.state_root.clone());
+        denied.sort();
+        denied.dedup_by(|later, earlier| later.starts_with(earlier));
+
+        let mut plan = Plan::default();
+        for grant in &rules.grants {
+            match self.target(policy, grant) {
+                Ok(target) if denied.iter().any(|denied| target.path.starts_with(denied)) => {}
+                Ok(target) => plan.grant(grant, target),
+                Err(_) if grant.optional => {}
+                Err(error) => return Err(error.about(&grant.origin)),
+            }
+        }
+        plan.simplify();
+        plan.hidden = denied.into_iter().filter(|path| plan.above(path).is_some()).collect();
+        plan.pin();
+        Ok(plan)
+    }
+
+    fn target(&self, policy: &Policy, grant: &Grant) -> Result<Resolved> {
+        let path = grant.path.display();
+        let target = resolve(&grant.path).map_err(|cause| {
+            Code::BadRequest.error(
+                format_args!("cannot expose {path}: {cause}"),
+                "create it, or take it out of the policy",
+            )
+        })?;
+        if target.path.starts_with(&self.state_root) {
+            return Err(Code::Denied.error(
+                format_args!("{path} is in the state root"),
+                "no policy can expose that: take it out",
+            ));
+        }
+        // Whoever made a symlink must not gain by it what they could not read themselves.
+        let writable: Vec<_> = Mode::ALL
+            .iter()
+            .flat_map(|&mode| &policy.rules(mode).filesystem.grants)
+            .filter(|grant| grant.writable)
+            .collect();
+        let planted = |link: &Path| {
+            writable
+                .iter()
+                .any(|grant| grant.path.canonicalize().is_ok_and(|folder| link.starts_with(folder)))
+        };
+        if let Some((link, _)) = target
+            .links
+            .iter()
+            .find(|(link, uid)| ![0, target.owner.0].contains(uid) || planted(link))
+        {
+            return Err(Code::Denied.error(
+                format_args!("{path} leads through {}, a symlink that an agent or another user could have made", link.display()),
+                "name the real path in the policy",
+            ));
+        }
+        grant.check_target(&target.path).map_err(Error::from)?;
+        Ok(target)
+    }
+
+    fn idmap(&self, mount: &mut Mount, owner: Owner, uid: u32) -> Result<()> {
+        let mut idmaps = self.idmaps.lock();
+        let map = match idmaps.entry((owner, uid)) {
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(new) => new.insert(IdMap::new(owner, uid)?),
+        };
+        Ok(mount.idmap(map)?)
+    }
+}
+
+impl Plan {
+    fn grant(&mut self, grant: &Grant, target: Resolved) {
+        let access = if grant.writable { Access::Write } else { Access::Read };
+        // Reading root's files as root would open those that its permissions keep secret.
+        let as_owner =
+            Some(target.owner).filter(|&(uid, _)| grant.writable || uid != 0 && !grant.optional);
+        if target.path != grant.path {
+            self.links.insert(grant.path.clone(), target.path.clone());
+        }
+        let bind = self.binds.entry(target.path).or_insert(Bind { access, as_owner });
+        if grant.writable {
+            *bind = Bind { access, as_owner };
+        }
+    }
+
+    /// Drops what another entry brings along anyway.
+    fn simplify(&mut self) {
+        let covered: Vec<_> = self
+            .binds
+            .iter()
+            .filter(|(path, bind)| self.above(path).is_some_and(|(_, above)| above == **bind))
+            .map(|(path, _)| path.clone())
+            .collect();
+        self.binds.retain(|path, _| !covered.contains(path));
+        let links = self.links.clone();
+        let mut kept = links.clone();
+        kept.retain(|path, _| {
+            self.above(path).is_none()
+                && !path.ancestors().skip(1).any(|above| links.contains_key(above))
+        });
+        self.links = kept;
+    }
+
+    /// Makes a mount point of each folder between a writable mount and an exception to it. Else an
+    /// agent could rename such a folder, and the next sandbox would have no exception.
+    fn pin(&mut self) {
+        let mut pins = Vec::new();
+        for path in self.binds.keys().chain(&self.hidden) {
+            if let Some((top, bind @ Bind { access: Access::Write, .. })) = self.above(path) {
+                pins.extend(
+                    path.ancestors()
+                        .skip(1)
+                        .take_while(|folder| *folder != top)
+                        .map(|folder| (folder.to_owned(), bind)),
+                );
+            }
+        }
+        self.binds.extend(pins);
+    }
+
+    /// The nearest mount above `path`.
+    fn above<'a>(&self, path: &'a Path) -> Option<(&'a Path, Bind)> {
+        path.ancestors().skip(1).find_map(|folder| Some((folder, *self.binds.get(folder)?)))
+    }
+}

@@ -1,0 +1,182 @@
+//! Executions: turning a policy, a command and some trees into a sandbox.
+
+mod execution;
+mod helper;
+mod host_paths;
+mod symlinks;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use leasehold_policies::{Mode, Policy};
+use leasehold_sandbox::{Access, Cgroups, Entry, Launcher, Limits, Mount, Spec, Stream, Vacant};
+use parking_lot::Mutex;
+
+pub use self::execution::Execution;
+pub use self::helper::memory_file;
+use self::host_paths::HostPaths;
+use crate::error::{Code, Result};
+use crate::records::{Ending, Outcome};
+use crate::state_root::StateRoot;
+
+const USER: &str = "agent";
+const HOME: &str = "/home/agent";
+const BIN: &str = "/run/leasehold/bin";
+/// Sandboxes kept ready: one for a helper, and one for the command that follows it.
+const SPARES: usize = 2;
+
+/// The contents of a sandbox's root.
+pub type Root = Vec<(PathBuf, Entry)>;
+
+pub struct Executions {
+    spares: Mutex<Vec<Vacant>>,
+    launcher: Launcher,
+    host_paths: HostPaths,
+    program: PathBuf,
+    closing: AtomicBool,
+}
+
+/// A user's command, as it is to run.
+pub struct Launch<'a> {
+    pub policy: &'a Policy,
+    pub mode: Mode,
+    pub uid: u32,
+    pub argv: Vec<OsString>,
+    /// The caller's, for the policy to pick from.
+    pub env: BTreeMap<String, String>,
+    pub stdio: [Stream; 3],
+    /// A time limit besides the policy's.
+    pub ttl: Option<Duration>,
+}
+
+/// A task's trees, as one sandbox sees them.
+pub struct Workplace {
+    pub root: Root,
+    pub cwd: PathBuf,
+}
+
+/// A command that could not be executed has an outcome at once.
+pub type Started = std::result::Result<Execution, Outcome>;
+
+impl Executions {
+    pub fn new(root: &StateRoot, cgroups: Cgroups) -> Result<Self> {
+        let mut launcher = Command::new(root.program());
+        launcher.args(["internal", "launcher"]);
+        Ok(Self {
+            spares: Mutex::default(),
+            launcher: Launcher::new(launcher, cgroups)?,
+            host_paths: HostPaths::new(root.path()),
+            program: root.program(),
+            closing: AtomicBool::new(false),
+        })
+    }
+
+    /// With no `workplace` the command starts in its empty home.
+    pub fn start(&self, launch: Launch<'_>, workplace: Option<Workplace>) -> Result<Started> {
+        let time = launch.time_limit();
+        let Launch { policy, mode, uid, argv, env, stdio, .. } = launch;
+        let (rules, vacant) = (policy.rules(mode), self.vacant()?);
+        let mut root = self.host_paths.expose(policy, mode, uid)?;
+        root.extend(identity(uid));
+        root.push(self.own_program()?);
+        let Workplace { root: trees, cwd } =
+            workplace.unwrap_or(Workplace { root: Vec::new(), cwd: HOME.into() });
+        root.extend(trees);
+
+        let mut env = rules
+            .environment
+            .apply(env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let path = env.get("PATH").map_or(BIN.to_owned(), |path| format!("{BIN}:{path}"));
+        env.extend(
+            [("PATH", &*path), ("HOME", HOME), ("USER", USER), ("LOGNAME", USER)]
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+
+        let limits = rules.limits;
+        let limits = Limits { memory: limits.memory, pids: limits.pids, cpus: limits.cpus, time };
+        match vacant.start(Spec { argv, env, cwd, uid, root, stdio, limits, read_any_mode: false })
+        {
+            Ok(sandbox) => Ok(Ok(Execution::new(sandbox))),
+            Err(error) if error.is_exec() => Ok(Err(not_run(&error))),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Checks that the host has what `policy` names, and that it may be exposed.
+    pub fn check(&self, policy: &Policy) -> Result<()> {
+        Mode::ALL.into_iter().try_for_each(|mode| self.host_paths.check(policy, mode))
+    }
+
+    /// Has sandboxes made ahead, which takes their namespaces off the next command's time.
+    pub fn restock(&self) {
+        while self.spares.lock().len() < SPARES && !self.is_closing() {
+            let Ok(vacant) = self.launcher.prepare() else { return };
+            self.spares.lock().push(vacant);
+        }
+    }
+
+    /// Kills every execution, and starts no more.
+    pub fn close(&self) -> Result<()> {
+        self.closing.store(true, Ordering::SeqCst);
+        Ok(self.launcher.kill_all()?)
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.load(Ordering::SeqCst)
+    }
+
+    fn vacant(&self) -> Result<Vacant> {
+        if self.is_closing() {
+            return Err(Code::Unavailable
+                .error("the supervisor is stopping", "run this again, which starts a new one"));
+        }
+        // The oldest is the likeliest to be ready.
+        let spare = Some(self.spares.lock())
+            .filter(|spares| !spares.is_empty())
+            .map(|mut spares| spares.remove(0));
+        Ok(spare.filter(Vacant::is_alive).map_or_else(|| self.launcher.prepare(), Ok)?)
+    }
+
+    fn own_program(&self) -> Result<(PathBuf, Entry)> {
+        Ok((
+            format!("{BIN}/leasehold").into(),
+            Entry::Mount(Mount::bind(&self.program, Access::Read)?),
+        ))
+    }
+}
+
+impl Launch<'_> {
+    pub fn time_limit(&self) -> Option<Duration> {
+        self.ttl.into_iter().chain(self.policy.rules(self.mode).limits.time).min()
+    }
+}
+
+/// A user, a home and a host name, in place of the host's own lists of them.
+fn identity(uid: u32) -> Root {
+    let passwd = format!(
+        "root:x:0:0::/root:/bin/false\nnobody:x:65534:65534::/:/bin/false\n{USER}:x:{uid}:{uid}::{HOME}:/bin/sh\n"
+    );
+    let files = [
+        ("/etc/passwd", passwd),
+        ("/etc/group", format!("root:x:0:\nnogroup:x:65534:\n{USER}:x:{uid}:\n")),
+        ("/etc/hosts", "127.0.0.1 localhost leasehold\n::1 localhost ip6-localhost\n".into()),
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
+    ];
+    let files = files.map(|(path, text)| (path.into(), Entry::File(text)));
+    files.into_iter().chain([(HOME.into(), Entry::Scratch)]).collect()
+}
+
+fn not_run(error: &leasehold_sandbox::Error) -> Outcome {
+    let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+    Outcome {
+        status,
+        ending: Ending::NotRun(error.to_string()),
+        limits_hit: Vec::new(),
+        enforced: None,
+    }
+}

@@ -1,0 +1,236 @@
+//! The managed bare clone of one repository: the store of its bases, checkpoints and commits.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use git2::{Config, ErrorCode, Repository, RepositoryInitOptions};
+use rustix::fs::OFlags;
+
+use super::Source;
+use super::program::{self, Run};
+use crate::error::{Cannot, Code, Error, Result};
+use crate::names::{Name, ObjectId};
+use crate::protocol::Identity;
+
+/// Where the source's base branch was at the last fetch.
+const UPSTREAM: &str = "refs/leasehold/upstream";
+
+pub struct Managed {
+    path: PathBuf,
+    repository: Repository,
+}
+
+impl Managed {
+    /// Makes an empty repository at `path`, or keeps the one that is there.
+    pub fn create(path: &Path) -> Result<Self> {
+        let mut options = RepositoryInitOptions::new();
+        Repository::init_opts(
+            path,
+            options.bare(true).external_template(false).initial_head("unborn")?,
+        )?;
+        let managed = Self::open(path)?;
+        // Git knows the empty tree without storing it, but not every reader does.
+        managed.repository.odb()?.write(git2::ObjectType::Tree, b"")?;
+        Ok(managed)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let repository = Repository::open_bare(path)?;
+        // Replaces the host's configuration. To libgit2 this setting covers refs too.
+        repository.set_config(&Config::create_from_str(
+            "[core]\nbare = true\nfsyncObjectFiles = true\n",
+        )?)?;
+        Ok(Self { path: path.to_owned(), repository })
+    }
+
+    /// Brings the base branch up to date. The caller holds the repository's lock.
+    pub fn fetch(
+        &self,
+        source: &Source<'_>,
+        branch: &str,
+        on_transfer: impl FnOnce(),
+    ) -> Result<()> {
+        let known = self.resolve(UPSTREAM)?;
+        match source.tip(branch)? {
+            tip if tip == known => Ok(()),
+            None => Err(Code::NotFound
+                .error(format_args!("{source} no longer has the branch {branch}"), "restore it")),
+            Some(_) => {
+                on_transfer();
+                self.clear_lock(UPSTREAM);
+                source.fetch(&self.path, branch, UPSTREAM)
+            }
+        }
+    }
+
+    /// The base branch's commit at the last fetch, and its tree.
+    pub fn upstream(&self) -> Result<(Option<ObjectId>, ObjectId)> {
+        let commit = self.resolve(UPSTREAM)?;
+        let tree = self.tree_of(commit.as_ref())?;
+        Ok((commit, tree))
+    }
+
+    /// Only for commits that came from the source, or that the supervisor made.
+    pub fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId> {
+        let Some(commit) = commit else { return Ok(ObjectId::empty_tree()) };
+        Ok(self.repository.find_commit(commit.oid()?)?.tree_id().into())
+    }
+
+    /// The tags, as lines of `packed-refs`.
+    pub fn packed_tags(&self) -> Result<Vec<u8>> {
+        let mut lines = Vec::new();
+        for tag in self.repository.references_glob("refs/tags/*")? {
+            let tag = tag?;
+            if let Some(id) = tag.target() {
+                lines.extend([format!("{id} ").as_bytes(), tag.name_bytes(), b"\n"].concat());
+            }
+        }
+        Ok(lines)
+    }
+
+    /// The commits at which a shallow source's history ends.
+    pub fn shallow_commits(&self) -> Option<Vec<u8>> {
+        fs::read(self.path.join("shallow")).ok()
+    }
+
+    /// What [`Managed::keep`] was last given under `name`.
+    pub fn kept(&self, name: &str) -> Result<Option<ObjectId>> {
+        self.resolve(&format!("refs/leasehold/{name}"))
+    }
+
+    fn resolve(&self, name: &str) -> Result<Option<ObjectId>> {
+        match self.repository.refname_to_id(name) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+            result => Ok(Some(result?.into())),
+        }
+    }
+
+    /// Keeps `id`, and all that it reaches, from being pruned.
+    pub fn keep(&self, name: &str, id: &ObjectId) -> Result<()> {
+        let name = format!("refs/leasehold/{name}");
+        self.clear_lock(&name);
+        self.repository.reference(&name, id.oid()?, true, "")?;
+        Ok(())
+    }
+
+    /// Checks that `branch` is at one of `expected`, and returns where.
+    pub fn expect_branch(
+        &self,
+        branch: &str,
+        expected: &[Option<&ObjectId>],
+    ) -> Result<Option<ObjectId>> {
+        let found = self.resolve(&format!("refs/heads/{branch}"))?;
+        if expected.contains(&found.as_ref()) {
+            return Ok(found);
+        }
+        let (place, path) =
+            (found.as_ref().map_or("no commit", ObjectId::short), self.path.display());
+        Err(Code::Conflict.error(
+            format_args!(
+                "the branch {branch} in {path} is at {place}, where Leasehold did not put it"
+            ),
+            "keep that work under another name, put the branch back as it was, and try again",
+        ))
+    }
+
+    /// Moves `branch` by compare-and-swap. Repeating it changes nothing.
+    pub fn move_branch(&self, branch: &str, from: Option<&ObjectId>, to: &ObjectId) -> Result<()> {
+        if self.expect_branch(branch, &[from, Some(to)])?.as_ref() == Some(to) {
+            return Ok(());
+        }
+        let name = format!("refs/heads/{branch}");
+        self.clear_lock(&name);
+        match from {
+            Some(from) => {
+                self.repository.reference_matching(&name, to.oid()?, true, from.oid()?, "")?
+            }
+            None => self.repository.reference(&name, to.oid()?, false, "")?,
+        };
+        Ok(())
+    }
+
+    /// The caller holds the lock of the task or repository that the ref belongs to, so a lock file
+    /// is one that a crash left.
+    fn clear_lock(&self, name: &str) {
+        let _ = fs::remove_file(self.path.join(format!("{name}.lock")));
+    }
+
+    /// Registers `folder` as a locked, linked worktree on `branch`, so that git's own commands
+    /// leave that branch alone. Its files are mounted only inside sandboxes.
+    pub fn link_worktree(&self, task: &Name, branch: &str, folder: &Path) -> Result<()> {
+        let admin = self.path.join("worktrees").join(task);
+        let link = || -> io::Result<()> {
+            fs::create_dir_all(&admin)?;
+            fs::create_dir_all(folder)?;
+            fs::write(admin.join("locked"), "managed by Leasehold\n")?;
+            fs::write(admin.join("commondir"), "../..\n")?;
+            fs::write(admin.join("HEAD"), format!("ref: refs/heads/{branch}\n"))?;
+            fs::write(admin.join("gitdir"), format!("{}/.git\n", folder.display()))?;
+            fs::write(folder.join(".git"), format!("gitdir: {}\n", admin.display()))
+        };
+        link().cannot(format_args!("register the worktree {}", folder.display()))
+    }
+
+    /// Writes a commit of `tree`, without opening that. No branch moves.
+    pub fn commit(
+        &self,
+        tree: &ObjectId,
+        parent: Option<&ObjectId>,
+        message: &str,
+        author: &Identity,
+    ) -> Result<ObjectId> {
+        let mut git = program::bare();
+        for role in ["AUTHOR", "COMMITTER"] {
+            git.env(format!("GIT_{role}_NAME"), &author.name)
+                .env(format!("GIT_{role}_EMAIL"), &author.email);
+        }
+        git.env("GIT_DIR", &self.path).args(["-c", "core.fsync=all", "commit-tree", tree.as_str()]);
+        git.args(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
+        String::from_utf8_lossy(&git.feed(git2::message_prettify(message, None)?.as_bytes())?)
+            .trim()
+            .parse()
+    }
+
+    /// Takes over the packs that a fenced helper left in `folder`, durably, and unread.
+    pub fn adopt_packs(&self, folder: &Path) -> Result<()> {
+        let store = self.path.join("objects/pack");
+        let adopt = || -> io::Result<()> {
+            for entry in fs::read_dir(folder)? {
+                let name = entry?.file_name();
+                let Some(stem) = name.to_str().and_then(|name| name.strip_suffix(".idx")) else {
+                    continue;
+                };
+                stem.strip_prefix("pack-")
+                    .unwrap_or_default()
+                    .parse::<ObjectId>()
+                    .map_err(|_| io::ErrorKind::InvalidFilename)?;
+                // Git finds a pack by its index, so that goes last.
+                for name in [format!("{stem}.pack"), format!("{stem}.idx")] {
+                    adopt_file(&folder.join(&name), &store.join(&name))?;
+                }
+            }
+            File::open(&store)?.sync_all()
+        };
+        adopt().map_err(|cause| {
+            Error::failed(format_args!("cannot store a checkpoint's objects: {cause}"))
+        })
+    }
+}
+
+fn adopt_file(from: &Path, to: &Path) -> io::Result<()> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(from, flags, rustix::fs::Mode::empty())?);
+    if !file.metadata()?.is_file() {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    fchown(&file, Some(0), Some(0))?;
+    file.set_permissions(Permissions::from_mode(0o444))?;
+    file.sync_all()?;
+    // A link never replaces. A pack of the same name has the same content.
+    match fs::hard_link(from, to) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
+}

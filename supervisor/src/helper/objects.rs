@@ -1,0 +1,142 @@
+//! The helper's own git directory: empty, with default configuration, borrowing the managed
+//! objects. No configuration, hook or exclude file of an agent's is ever part of it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use git2::{IndexEntry, IndexTime, ObjectType, Odb, OdbLookupFlags, Oid, Repository};
+
+use super::job::{OBJECTS, OUT};
+use crate::error::{Cannot, Result};
+use crate::git::program;
+
+pub const GIT_DIR: &str = "/tmp/git";
+
+pub const TREE: u32 = 0o040_000;
+pub const GITLINK: u32 = 0o160_000;
+
+/// What a tree or an index has under one name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub mode: u32,
+    pub id: Oid,
+}
+
+/// A tree's entries by name.
+pub type Listing = BTreeMap<Vec<u8>, Entry>;
+
+pub struct Objects(Repository);
+
+impl Objects {
+    pub fn open() -> Result<Self> {
+        let root = Path::new(GIT_DIR);
+        let create = || -> io::Result<()> {
+            for folder in ["objects/info", "refs", "info"] {
+                fs::create_dir_all(root.join(folder))?;
+            }
+            fs::write(root.join("HEAD"), "ref: refs/heads/none\n")?;
+            fs::write(root.join("objects/info/alternates"), OBJECTS)?;
+            // Loose objects stay in memory, and go with the sandbox. Packs are the output.
+            symlink(Path::new(OUT).join("pack"), root.join("objects/pack"))
+        };
+        create().cannot("create a git directory")?;
+        Ok(Self(Repository::open_bare(root)?))
+    }
+
+    /// Git in this directory. The supervisor syncs what it keeps.
+    pub fn git(&self, settings: &[&str]) -> Command {
+        let mut git = program::bare();
+        git.env("GIT_DIR", GIT_DIR);
+        let always = ["core.fsync=none", "core.compression=1", "pack.writeReverseIndex=false"];
+        git.args(always.iter().chain(settings).flat_map(|setting| ["-c", setting]));
+        git
+    }
+
+    pub fn odb(&self) -> Result<Odb<'_>> {
+        Ok(self.0.odb()?)
+    }
+
+    /// The entries of `entry`, which are none unless it is a tree.
+    pub fn list(&self, entry: Option<Entry>) -> Result<Listing> {
+        let Some(Entry { mode: TREE, id }) = entry else { return Ok(Listing::new()) };
+        let tree = self.0.find_tree(id)?;
+        let entries = tree.iter().map(|entry| {
+            (
+                entry.name_bytes().to_vec(),
+                Entry { mode: entry.filemode().cast_unsigned(), id: entry.id() },
+            )
+        });
+        Ok(entries.collect())
+    }
+
+    pub fn write_tree(&self, listing: &Listing) -> Result<Entry> {
+        // Git sorts a folder as if its name ended in a slash.
+        let mut entries: Vec<_> = listing.iter().collect();
+        entries.sort_by_cached_key(|(name, entry)| {
+            [&name[..], if entry.is_tree() { b"/" } else { b"" }].concat()
+        });
+        let mut bytes = Vec::new();
+        for (name, Entry { mode, id }) in entries {
+            bytes.extend([format!("{mode:o} ").as_bytes(), name, b"\0", id.as_bytes()].concat());
+        }
+        self.write(ObjectType::Tree, &bytes).map(Entry::tree)
+    }
+
+    pub fn write(&self, kind: ObjectType, bytes: &[u8]) -> Result<Oid> {
+        let (odb, id) = (self.odb()?, Oid::hash_object(kind, bytes)?);
+        if !odb.exists_ext(id, OdbLookupFlags::NO_REFRESH) {
+            odb.write(kind, bytes)?;
+        }
+        Ok(id)
+    }
+}
+
+impl Entry {
+    pub fn tree(id: Oid) -> Self {
+        Self { mode: TREE, id }
+    }
+
+    pub fn is_tree(self) -> bool {
+        self.mode == TREE
+    }
+
+    /// With no stat data, so that git compares the file's content.
+    pub fn in_index(self, path: &[u8]) -> IndexEntry {
+        let (Self { mode, id }, never) = (self, IndexTime::new(0, 0));
+        let path = path.to_vec();
+        IndexEntry {
+            ctime: never,
+            mtime: never,
+            dev: 0,
+            ino: 0,
+            mode,
+            uid: 0,
+            gid: 0,
+            file_size: 0,
+            id,
+            flags: 0,
+            flags_extended: 0,
+            path,
+        }
+    }
+}
+
+/// `name` within `folder`, which is empty for the root.
+pub fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    if folder.is_empty() { name.to_vec() } else { [folder, b"/", name].concat() }
+}
+
+pub fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
+}
+
+/// A path as text, with `\xNN` for each byte that is not UTF-8.
+pub fn shown(path: &[u8]) -> String {
+    path.utf8_chunks()
+        .map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()))
+        .collect()
+}

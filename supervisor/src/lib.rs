@@ -1,0 +1,28 @@
+//! Leasehold's supervisor and its front ends. Imports point one way:
+//!
+//! ```text
+//! cli -> protocol <- daemon -> actions -> rules
+//!                                 |
+//!                  store, trees -> executions, git, helper::job
+//! ```
+//!
+//! `helper` is the other side of a sandbox wall: the code that reads what agents wrote.
+//! `error`, `names`, `records` and `state_root` are the vocabulary that all of these share.
+
+#![forbid(unsafe_code)]
+
+mod actions;
+pub mod cli;
+mod daemon;
+mod error;
+mod executions;
+mod git;
+mod helper;
+mod names;
+mod parallel;
+mod protocol;
+mod records;
+mod rules;
+mod state_root;
+mod store;
+mod trees;

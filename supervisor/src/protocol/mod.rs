@@ -1,0 +1,11 @@
+//! Every request and reply, once. A connection carries one [`Call`], as a line of JSON; then
+//! [`Update`]s come back until one is `Done`, and [`Control`]s may go the other way.
+
+mod reply;
+mod request;
+
+pub use reply::*;
+pub use request::*;
+
+/// A client and a supervisor talk only if theirs are equal, except to shut down.
+pub const VERSION: u32 = 1;

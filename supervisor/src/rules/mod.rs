@@ -1,0 +1,5 @@
+//! Who may do what, and when: plain data and pure functions.
+
+pub mod callers;
+pub mod gates;
+pub mod stages;

@@ -1,0 +1,92 @@
+//! Where things are under the state root.
+//!
+//! ```text
+//! socket, log
+//! state/                         only root can enter
+//!   leasehold.db, reserve
+//!   bin/leasehold                the supervisor's own program, for sandboxes
+//!   scratch/                     emptied at every start
+//!   workspaces/W/repositories/R/git/            the managed repository
+//!   workspaces/W/repositories/R/layers/L/       {tree,git}
+//!   workspaces/W/tasks/T/R/{upper,work,worktree}
+//! ```
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+use crate::names::Name;
+
+#[derive(Clone, Debug)]
+pub struct StateRoot(PathBuf);
+
+impl StateRoot {
+    pub const VARIABLE: &str = "LEASEHOLD_ROOT";
+
+    pub fn from_environment() -> Self {
+        let named =
+            std::env::var_os(Self::VARIABLE).and_then(|path| std::path::absolute(path).ok());
+        Self(named.unwrap_or_else(|| "/var/lib/leasehold".into()))
+    }
+
+    /// The same root, named without symlinks.
+    pub fn resolved(&self) -> io::Result<Self> {
+        self.0.canonicalize().map(Self)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("socket")
+    }
+
+    /// Calls `use_it` with a name for the socket that fits the 108 bytes of a socket address.
+    pub fn with_socket_address<T>(
+        &self,
+        use_it: impl FnOnce(PathBuf) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let root: OwnedFd =
+            rustix::fs::open(&self.0, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        use_it(leasehold_sandbox::descriptor_path(&root).join("socket"))
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.0.join("state")
+    }
+
+    pub fn program(&self) -> PathBuf {
+        self.state().join("bin/leasehold")
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.state().join("scratch")
+    }
+
+    pub fn workspace(&self, workspace: &Name) -> PathBuf {
+        self.state().join("workspaces").join(workspace)
+    }
+
+    pub fn git_dir(&self, workspace: &Name, repository: &Name) -> PathBuf {
+        self.repository(workspace, repository).join("git")
+    }
+
+    pub fn layers(&self, workspace: &Name, repository: &Name) -> PathBuf {
+        self.repository(workspace, repository).join("layers")
+    }
+
+    pub fn task(&self, workspace: &Name, task: &Name) -> PathBuf {
+        self.workspace(workspace).join("tasks").join(task)
+    }
+
+    fn repository(&self, workspace: &Name, repository: &Name) -> PathBuf {
+        self.workspace(workspace).join("repositories").join(repository)
+    }
+}

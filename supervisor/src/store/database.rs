@@ -1,0 +1,109 @@
+//! The SQLite connection: its format, its transactions, and the disk space held for it.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode, Params};
+use rustix::fs::{FallocateFlags, fallocate};
+use serde::de::DeserializeOwned;
+
+use crate::error::{Cannot, Code, Result};
+
+const FORMAT: u32 = 1;
+/// Given up when the disk is full, so that fences and their results can still be recorded.
+const RESERVE_BYTES: u64 = 8 << 20;
+
+pub struct Database {
+    connection: Mutex<Connection>,
+    reserve: PathBuf,
+}
+
+/// What a transaction must survive.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Survives {
+    /// A crash of the supervisor. Enough for what a power cut ends anyway, such as a lease.
+    Crash,
+    PowerCut,
+}
+
+impl Database {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join("leasehold.db");
+        let opening = || format!("open {}", path.display());
+        let connection = Connection::open(&path).cannot(opening())?;
+        let format: u32 = connection
+            .pragma_query_value(None, "user_version", |row| row.get(0))
+            .cannot(opening())?;
+        if format > FORMAT {
+            return Err(Code::Unsupported.error(
+                format_args!(
+                    "{} has format {format}, and this Leasehold knows only {FORMAT}",
+                    path.display()
+                ),
+                "use the newer Leasehold that wrote it",
+            ));
+        }
+        connection
+            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
+            .cannot(opening())?;
+        let database = Self { connection: Mutex::new(connection), reserve: folder.join("reserve") };
+        if format == 0 {
+            database
+                .write(Survives::PowerCut, |db| db.execute_batch(include_str!("schema.sql")))?;
+        }
+        database.take_reserve();
+        Ok(database)
+    }
+
+    /// Does nothing while the disk is too full.
+    pub fn take_reserve(&self) {
+        let file = File::options().create(true).append(true).open(&self.reserve);
+        if !file
+            .is_ok_and(|file| fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_ok())
+        {
+            let _ = fs::remove_file(&self.reserve);
+        }
+    }
+
+    pub fn write(
+        &self,
+        survives: Survives,
+        work: impl Fn(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<()> {
+        let mut connection = self.connection.lock();
+        let mut attempt = || {
+            let level = if survives == Survives::PowerCut { "FULL" } else { "NORMAL" };
+            connection.pragma_update(None, "synchronous", level)?;
+            let transaction = connection.transaction()?;
+            work(&transaction)?;
+            transaction.commit()
+        };
+        let full = |error: &rusqlite::Error| {
+            matches!(
+                error.sqlite_error_code(),
+                Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)
+            )
+        };
+        match attempt() {
+            Err(error) if full(&error) && fs::remove_file(&self.reserve).is_ok() => attempt(),
+            result => result,
+        }
+        .cannot("write to the database")
+    }
+
+    /// The records in the first column of the result.
+    pub fn read<T: DeserializeOwned>(&self, query: &str, params: impl Params) -> Result<Vec<T>> {
+        let texts: rusqlite::Result<Vec<String>> = {
+            let connection = self.connection.lock();
+            let statement = connection.prepare_cached(query);
+            statement
+                .and_then(|mut statement| statement.query_map(params, |row| row.get(0))?.collect())
+        };
+        let texts = texts.cannot("read the database")?;
+        texts
+            .iter()
+            .map(|text| serde_json::from_str(text).cannot("read a damaged record"))
+            .collect()
+    }
+}

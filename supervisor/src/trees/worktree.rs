@@ -1,0 +1,181 @@
+//! A task's worktree, and the types by which the compiler checks that it has one writer at most.
+//!
+//! A [`Worktree`] exists only where the kernel has said that no older mount of its uppers does.
+//! Its writable mounts come only from a [`Quiescent`], which only a confirmed fence makes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use leasehold_sandbox::{Access, Entry, Unconfirmed, Upper, prove_unused};
+use rustix::fs::{AtFlags, unlinkat};
+
+use super::git_files::NewLayer;
+use super::scratch::upper_in;
+use super::view::git_dir_in_sandbox;
+use super::{Trees, View};
+use crate::error::{Code, Result};
+use crate::executions::{Execution, Launch, Workplace};
+use crate::git::Managed;
+use crate::records::{Outcome, Task, TaskRepository, Workspace};
+
+pub struct Worktree {
+    /// Shared with those who only read.
+    view: Arc<View>,
+    writer: Option<Arc<Execution>>,
+}
+
+/// Evidence that a task has no writer, for as long as it borrows the worktree.
+#[must_use]
+pub struct Quiescent<'a> {
+    worktree: &'a mut Worktree,
+    /// How the writer that was just fenced ended, if there was one.
+    pub fenced: Option<Outcome>,
+}
+
+/// What [`Trees::create_worktree`] made is new, so that nothing can have it mounted.
+pub struct NeverMounted(());
+
+impl Trees {
+    /// Makes the task's branch, linked worktree and upper. What is there already is checked and kept.
+    pub fn create_worktree(
+        &self,
+        workspace: &Workspace,
+        task: &Task,
+        repository: &TaskRepository,
+    ) -> Result<Option<NeverMounted>> {
+        let managed = Managed::open(&self.root.git_dir(&workspace.name, &repository.name))?;
+        let (branch, folder) = (task.branch(), self.task_folder(task, repository));
+        repository
+            .base
+            .commit
+            .as_ref()
+            .map_or(Ok(()), |base| managed.move_branch(&branch, None, base))?;
+
+        let is_new = !folder.exists();
+        if is_new {
+            let scratch = self.scratch.create()?;
+            let upper = scratch.upper(false)?;
+            NewLayer { folder: &upper.changes, uid: workspace.uid }
+                .head(&branch, repository.base.commit.as_ref())?;
+            scratch.persist(&folder)?;
+        } else if !self.upper(task, repository).changes.is_dir() {
+            let message =
+                format_args!("{} is in the way, and is not a task's folder", folder.display());
+            return Err(Code::Conflict.error(message, "move it elsewhere, and try again"));
+        }
+        managed.link_worktree(&task.name, &branch, &folder.join("worktree"))?;
+        Ok(is_new.then_some(NeverMounted(())))
+    }
+
+    /// The inner error says that an older mount may live.
+    pub fn mount_worktree(
+        &self,
+        task: &Task,
+        new: Option<NeverMounted>,
+    ) -> Result<Result<Worktree, Unconfirmed>> {
+        let mut view = View::new(&task.workspace);
+        for repository in &task.repositories {
+            let upper = self.upper(task, repository);
+            if new.is_none() {
+                let scratch = self.scratch.create()?;
+                if let Err(unconfirmed) = prove_unused(&upper.changes, &scratch.upper(true)?, true)
+                {
+                    return Ok(Err(unconfirmed));
+                }
+            }
+            let lowers =
+                self.layer_paths(&task.workspace, &repository.name, &repository.base.layers);
+            view.add(self, &repository.name, Some(&upper), &lowers)?;
+        }
+        Ok(Ok(Worktree { view: Arc::new(view), writer: None }))
+    }
+
+    pub(super) fn upper(&self, task: &Task, repository: &TaskRepository) -> Upper {
+        upper_in(&self.task_folder(task, repository), false)
+    }
+
+    fn task_folder(&self, task: &Task, repository: &TaskRepository) -> PathBuf {
+        self.root.task(&task.workspace, &task.name).join(&repository.name)
+    }
+}
+
+impl Worktree {
+    pub fn writer(&self) -> Option<&Arc<Execution>> {
+        self.writer.as_ref()
+    }
+
+    /// The live tree. Keep it for as long as any mount of it.
+    pub fn view(&self) -> Arc<View> {
+        Arc::clone(&self.view)
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.writer.is_some() || Arc::strong_count(&self.view) > 1
+    }
+
+    /// Fences the writer, if there is one. If that is not confirmed it stays the writer.
+    pub fn fence(&mut self, grace: Duration) -> Result<Quiescent<'_>, Unconfirmed> {
+        let fence = |writer: &Arc<Execution>| {
+            writer.fence(grace).map(|proof| writer.fenced_outcome(&proof))
+        };
+        let fenced = self.writer.as_ref().map(fence).transpose()?;
+        self.writer = None;
+        Ok(Quiescent { worktree: self, fenced })
+    }
+}
+
+impl View {
+    pub fn read_only(&self, trees: &Trees) -> Result<Workplace> {
+        self.workplace(trees, Access::Read)
+    }
+}
+
+impl Quiescent<'_> {
+    pub(super) fn view(&self) -> &View {
+        &self.worktree.view
+    }
+
+    /// Starts the one writer, on fresh writable mounts.
+    pub fn start_writer(
+        self,
+        trees: &Trees,
+        task: &Task,
+        launch: Launch<'_>,
+    ) -> Result<Result<Arc<Execution>, Outcome>> {
+        let workplace = self.view().workplace(trees, Access::Write)?;
+        for repository in &task.repositories {
+            let git_dir = PathBuf::from(git_dir_in_sandbox(&repository.name));
+            if let Some((_, Entry::Mount(mount))) =
+                workplace.root.iter().find(|(path, _)| *path == git_dir)
+            {
+                for lock in
+                    lock_files(&trees.upper(task, repository).changes.join("git"), Path::new(""), 0)
+                {
+                    // With no writer, any lock is one that a fenced git left.
+                    let _ = unlinkat(mount, lock, AtFlags::empty());
+                }
+            }
+        }
+        let started = trees.executions.start(launch, Some(workplace))?.map(Arc::new);
+        self.worktree.writer = started.as_ref().ok().cloned();
+        Ok(started)
+    }
+}
+
+/// The names of the lock files at the top of a git directory and among its refs. Follows no symlink.
+fn lock_files(git_dir: &Path, folder: &Path, depth: u8) -> Vec<PathBuf> {
+    let mut locks = Vec::new();
+    for entry in fs::read_dir(git_dir.join(folder)).into_iter().flatten().flatten() {
+        let (path, Ok(kind)) = (folder.join(entry.file_name()), entry.file_type()) else {
+            continue;
+        };
+        if kind.is_dir() && path.starts_with("refs") && depth < 8 {
+            locks.extend(lock_files(git_dir, &path, depth + 1));
+        } else if kind.is_file() && path.extension().is_some_and(|extension| extension == "lock") {
+            locks.push(path);
+        }
+    }
+    locks
+}
