@@ -34,6 +34,10 @@ impl Plan {
                     fds.push(mount.fd);
                     Entry::Mount(mount.access)
                 }
+                Entry::Copy(mount) => {
+                    fds.push(mount.fd);
+                    Entry::Copy(mount.access)
+                }
                 Entry::File(text) => Entry::File(text),
                 Entry::Symlink(target) => Entry::Symlink(target),
                 Entry::Scratch => Entry::Scratch,

@@ -30,10 +30,14 @@ impl Overlay {
     /// Stacks `upper` on `lowers`, which go from top to bottom. With no upper it takes two lowers.
     /// No path may hold a symlink.
     pub fn new(upper: Option<&Upper>, lowers: &[&Path]) -> Result<Self, Error> {
+        Self::create(upper, lowers).step("mount an overlay")
+    }
+
+    pub(crate) fn create(upper: Option<&Upper>, lowers: &[&Path]) -> io::Result<Self> {
         // Without redirects, renaming a folder fails. With an index or metacopy, the upper would
         // not hold every changed file whole and under its own name.
         let options = ["redirect_dir=on", "index=off", "metacopy=off", "nfs_export=off"];
-        stack(upper, lowers, &options).map(Self).step("mount an overlay")
+        stack(upper, lowers, &options).map(Self)
     }
 }
 

@@ -38,11 +38,15 @@ pub struct Spec {
 pub enum Entry<M = Mount> {
     /// A mount, readable, and writable if it was made so.
     Mount(M),
+    /// A folder that starts with a read-only mount's files, less the mounts beneath it, and is
+    /// writable. The changes are held in memory and gone with the sandbox.
+    Copy(M),
     /// A read-only file with this text.
     File(String),
     /// A symbolic link to this path.
     Symlink(PathBuf),
-    /// An empty, writable folder, which is held in memory and gone with the sandbox.
+    /// An empty, writable folder, which is held in memory and gone with the sandbox. It covers
+    /// a folder that a mount has at this path.
     Scratch,
     /// Covers the file or folder that a mount has at this path with one that cannot be opened.
     Hidden,

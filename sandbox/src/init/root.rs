@@ -4,21 +4,21 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{PermissionsExt, chroot, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{
     AtFlags, CWD, FileType, Gid, Mode, OFlags, Uid, chownat, fstat, makedev, mkdirat, mknodat,
     openat, symlinkat,
 };
-use rustix::mount::MountAttrFlags;
+use rustix::mount::{MountAttrFlags, UnmountFlags, unmount};
 
 use super::ruleset::Ruleset;
 use crate::error::Step;
 use crate::message::Plan;
 use crate::mount::{self, locate};
-use crate::{Access, Entry, Error, Mount, namespace};
+use crate::{Access, Entry, Error, Mount, Overlay, Upper, namespace};
 
-/// Holds the files that cover others. Only root can enter it.
+/// Holds the files that cover others, and the layers of copies. Only root can enter it.
 const COVERS: &str = "/dev/.covers";
 
 /// Name, major and minor number. `tty` is the caller's own terminal, so only ever the sandbox's.
@@ -84,12 +84,15 @@ pub(super) fn fill(
     fds: &mut impl Iterator<Item = OwnedFd>,
     ruleset: &mut Ruleset,
 ) -> Result<(), Error> {
+    let mut next_mount = || fds.next().ok_or(io::Error::other("its descriptor is missing"));
     for (path, entry) in &plan.root {
         let placed = match entry {
             Entry::Mount(access) => {
-                let mount = fds.next().ok_or(io::Error::other("its descriptor is missing"));
-                mount.and_then(|mount| attach(mount, path)).map(|fd| Some((fd, *access)))
+                next_mount().and_then(|mount| attach(mount, path)).map(|fd| Some((fd, *access)))
             }
+            Entry::Copy(_) => next_mount()
+                .and_then(|mount| copy(mount, path, plan.uid))
+                .map(|fd| Some((fd, Access::Write))),
             Entry::File(text) => write(path, text).map(|fd| Some((fd, Access::Read))),
             Entry::Scratch => scratch(path, plan.uid).map(|fd| Some((fd, Access::Write))),
             Entry::Symlink(target) => {
@@ -112,7 +115,23 @@ fn attach(mount: OwnedFd, path: &Path) -> io::Result<OwnedFd> {
     Ok(mount)
 }
 
+fn copy(original: OwnedFd, path: &Path, uid: u32) -> io::Result<OwnedFd> {
+    let layers = unused_cover()?;
+    let lower = layers.join("lower");
+    let upper = Upper { changes: layers.join("upper"), work: layers.join("work"), volatile: false };
+    // Older kernels stack only mounts that are attached. The overlay then keeps its own clone.
+    attach(original, &lower)?;
+    scratch(&upper.changes, uid)?;
+    place(&upper.work, FileType::Directory)?;
+    let overlay = Overlay::create(Some(&upper), &[&lower])?;
+    unmount(&lower, UnmountFlags::DETACH)?;
+    attach(overlay.0, path)
+}
+
 fn scratch(path: &Path, uid: u32) -> io::Result<OwnedFd> {
+    if existing(path).is_ok() {
+        return cover(path, Access::Write, |stand_in| scratch(stand_in, uid).map(drop));
+    }
     in_parent(path, |parent, name| mkdirat(parent, name, Mode::from(0o700)))?;
     let folder = locate(CWD, path, OFlags::empty())?;
     chownat(&folder, "", Some(Uid::from_raw(uid)), Some(Gid::from_raw(uid)), AtFlags::EMPTY_PATH)?;
@@ -121,7 +140,7 @@ fn scratch(path: &Path, uid: u32) -> io::Result<OwnedFd> {
 
 fn write(path: &Path, text: &str) -> io::Result<OwnedFd> {
     if existing(path).is_ok() {
-        return cover(path, |stand_in| write(stand_in, text).map(drop));
+        return cover(path, Access::Read, |stand_in| write(stand_in, text).map(drop));
     }
     let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
     let mut file =
@@ -134,15 +153,23 @@ fn hide(path: &Path) -> io::Result<()> {
     let kind = kind(existing(path)?)?;
     // A folder can still be searched: git, for one, skips a missing file and dies on a denied one.
     let mode = Mode::from(if kind.is_dir() { 0o111 } else { 0 });
-    cover(path, |stand_in| make(stand_in, kind, mode)).map(drop)
+    cover(path, Access::Read, |stand_in| make(stand_in, kind, mode)).map(drop)
 }
 
 /// Mounts a stand-in, which `make` creates, over what another mount has at `path`.
-fn cover(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<OwnedFd> {
-    let _ = rustix::fs::mkdir(COVERS, Mode::from(0o700));
-    let stand_in = Path::new(COVERS).join(fs::read_dir(COVERS)?.count().to_string());
+fn cover(
+    path: &Path,
+    access: Access,
+    make: impl FnOnce(&Path) -> io::Result<()>,
+) -> io::Result<OwnedFd> {
+    let stand_in = unused_cover()?;
     make(&stand_in)?;
-    attach(Mount::bind_at(CWD, &stand_in, Access::Read)?.fd, path)
+    attach(Mount::bind_at(CWD, &stand_in, access)?.fd, path)
+}
+
+fn unused_cover() -> io::Result<PathBuf> {
+    let _ = rustix::fs::mkdir(COVERS, Mode::from(0o700));
+    Ok(Path::new(COVERS).join(fs::read_dir(COVERS)?.count().to_string()))
 }
 
 /// What is at `path`, made first if there is nothing. Follows no symlink: a writable mount that
