@@ -30,16 +30,29 @@ pub struct Filesystem {
 pub struct Grant {
     /// The path, on the host and in the sandbox.
     pub path: PathBuf,
-    /// Whether the sandbox may change it.
-    pub writable: bool,
+    /// What the sandbox gets there.
+    pub kind: GrantKind,
     /// Only built-in policies list it, so a host may lack it.
     pub optional: bool,
     /// The entry that gave this access.
     pub origin: Origin,
 }
 
+/// The list that a grant is in. Each gives more of the host than those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GrantKind {
+    /// An empty folder of the sandbox's own, and nothing of the host's.
+    Scratch,
+    /// The host's files, read-only.
+    Read,
+    /// The host's files as the sandbox's own, with changes that only it sees.
+    Copy,
+    /// The host's files, to change.
+    Write,
+}
+
 impl Filesystem {
-    /// Adds up `layers`. Write beats read, and deny beats both, in any order.
+    /// Adds up `layers`. At one path the greater kind wins, and deny beats all, in any order.
     pub(crate) fn merge<'a>(layers: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let denied = layers.clone().flat_map(|layer| &layer.deny);
         let denied: BTreeSet<&Path> = denied.map(PathBuf::as_path).collect();
@@ -50,8 +63,8 @@ impl Filesystem {
             }
             let kept = grants.entry(&grant.path).or_insert_with(|| grant.clone());
             kept.optional &= grant.optional;
-            if grant.writable || !kept.writable {
-                kept.writable = grant.writable;
+            if grant.kind >= kept.kind {
+                kept.kind = grant.kind;
                 kept.origin = grant.origin.clone();
             }
         }
@@ -65,7 +78,7 @@ impl Filesystem {
 impl Grant {
     /// Checks the place that this grant's path leads to, once its symlinks are followed.
     pub fn check_target(&self, target: &Path) -> Result<(), Error> {
-        grantable(&target.to_string_lossy(), self.writable).map(drop)
+        grantable(&target.to_string_lossy(), self.kind).map(drop)
     }
 }
 
@@ -75,17 +88,24 @@ impl Grant {
 pub(crate) struct Section {
     read: Vec<Spanned<String>>,
     write: Vec<Spanned<String>>,
+    copy: Vec<Spanned<String>>,
+    scratch: Vec<Spanned<String>>,
     deny: Vec<Spanned<String>>,
 }
 
 impl Section {
     pub(crate) fn check(&self, text: &Text, built_in: bool) -> Result<Filesystem, Error> {
         let mut layer = Filesystem::default();
-        for (entries, writable) in [(&self.read, false), (&self.write, true)] {
+        for (entries, kind) in [
+            (&self.scratch, GrantKind::Scratch),
+            (&self.read, GrantKind::Read),
+            (&self.copy, GrantKind::Copy),
+            (&self.write, GrantKind::Write),
+        ] {
             for entry in entries {
                 layer.grants.push(Grant {
-                    path: text.check(entry, |path| grantable(path, writable))?,
-                    writable,
+                    path: text.check(entry, |path| grantable(path, kind))?,
+                    kind,
                     optional: built_in,
                     origin: text.origin(entry.span().start),
                 });
@@ -98,13 +118,13 @@ impl Section {
     }
 }
 
-fn grantable(entry: &str, writable: bool) -> Result<PathBuf, Error> {
+fn grantable(entry: &str, kind: GrantKind) -> Result<PathBuf, Error> {
     let path = absolute(entry)?;
     let (problem, hint) = if OWN_TREES.iter().any(|own| path.starts_with(own)) {
         ("is provided by the sandbox", "remove this entry")
     } else if OWN_FOLDERS.iter().any(|own| path == Path::new(own)) {
         ("is provided by the sandbox", "name the paths beneath it that are needed")
-    } else if writable && path.starts_with("/sys") {
+    } else if kind == GrantKind::Write && path.starts_with("/sys") {
         ("cannot be writable: it controls the host's kernel", "move it to `read`")
     } else {
         return Ok(path);

@@ -30,7 +30,7 @@ mod text;
 pub use environment::Environment;
 pub use error::{Error, Origin};
 pub use extends::MAX_FILE_BYTES;
-pub use filesystem::{Filesystem, Grant};
+pub use filesystem::{Filesystem, Grant, GrantKind};
 pub use limits::Limits;
 pub use mode::Mode;
 pub use policy::{Policy, Rules};

@@ -1,6 +1,6 @@
 //! How files are found, ordered and pinned.
 
-use leasehold_policies::{MAX_FILE_BYTES, Mode, Sources};
+use leasehold_policies::{GrantKind, MAX_FILE_BYTES, Mode, Sources};
 use serde_json::json;
 
 use crate::{gather, policy};
@@ -36,7 +36,7 @@ fn a_file_reached_twice_applies_once() {
 fn a_later_file_cannot_undo_a_deny() {
     let policy = policy("filesystem.write = ['/usr/local/etc/x']").unwrap();
     let grants = &policy.rules(Mode::Write).filesystem.grants;
-    assert!(grants.iter().all(|grant| !grant.writable));
+    assert!(grants.iter().all(|grant| grant.kind != GrantKind::Write));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_misspelt_name_gets_a_suggestion() {
     refused("[mode.exec.environment]\npas = []", "did you mean `pass`?");
     refused("[network]\nalow = []", "did you mean `allow`?");
     refused("extends = ['defualt']", "did you mean `default`?");
-    refused("[filesystem]\nxyz = 1", "the choices are `read`, `write`, `deny`");
+    refused("[filesystem]\nxyz = 1", "the choices are `read`, `write`, `copy`, `scratch`, `deny`");
 }
 
 #[test]

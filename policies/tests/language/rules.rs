@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use leasehold_policies::{Limits, Mode, Sources};
+use leasehold_policies::{GrantKind, Limits, Mode, Sources};
 
 use crate::{gather, policy};
 
@@ -20,7 +20,7 @@ fn the_default_is_read_only_and_shows_no_credentials() {
     for mode in Mode::ALL {
         let rules = policy.rules(mode);
         let grants = &rules.filesystem.grants;
-        assert!(grants.iter().all(|grant| grant.optional && !grant.writable));
+        assert!(grants.iter().all(|grant| grant.optional && grant.kind <= GrantKind::Read));
         let sees = |path: &str| {
             let path = Path::new(path);
             grants.iter().any(|grant| path.starts_with(&grant.path))
@@ -43,7 +43,7 @@ fn the_default_is_read_only_and_shows_no_credentials() {
         let caller = [("TERM", "xterm"), ("GITHUB_TOKEN", "x")];
         let names: Vec<_> = rules.environment.apply(caller).into_keys().collect();
         assert_eq!(names, ["LANG", "PATH", "TERM"]);
-        let time = (mode == Mode::Verify).then_some(Duration::from_hours(1));
+        let time = matches!(mode, Mode::Setup | Mode::Verify).then_some(Duration::from_hours(1));
         assert_eq!(rules.limits.time, time);
     }
 }
@@ -94,16 +94,25 @@ fn grants_are_normalised_and_sorted_and_write_beats_read_and_deny_beats_both() {
     let grants: Vec<_> = filesystem
         .grants
         .iter()
-        .map(|grant| format!("{} {} {}", grant.path.display(), grant.writable, grant.origin))
+        .map(|grant| format!("{} {:?} {}", grant.path.display(), grant.kind, grant.origin))
         .collect();
-    let expected = [
-        "/a/c false p.toml:5",
-        "/a-b false p.toml:5",
-        "/b true p.toml:3",
-        "/secrets false p.toml:5",
-    ];
+    let expected =
+        ["/a/c Read p.toml:5", "/a-b Read p.toml:5", "/b Write p.toml:3", "/secrets Read p.toml:5"];
     assert_eq!(grants, expected);
     assert_eq!(filesystem.deny, [Path::new("/secret")]);
+}
+
+#[test]
+fn at_one_path_the_list_that_gives_more_of_the_host_wins() {
+    let policy = policy(
+        "extends = []
+         filesystem = { write = ['/a'], copy = ['/a', '/b'], read = ['/b', '/c'], deny = ['/e'] }
+         mode.exec.filesystem.scratch = ['/a', '/b', '/c', '/d', '/e']",
+    )
+    .unwrap();
+    let grants = &policy.rules(Mode::Exec).filesystem.grants;
+    let kinds: Vec<_> = grants.iter().map(|grant| grant.kind).collect();
+    assert_eq!(kinds, [GrantKind::Write, GrantKind::Copy, GrantKind::Read, GrantKind::Scratch]);
 }
 
 #[test]

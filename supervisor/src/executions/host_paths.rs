@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::hash_map::{self, HashMap};
 use std::path::{Path, PathBuf};
 
-use leasehold_policies::{Grant, Mode, Policy};
+use leasehold_policies::{Grant, GrantKind, Mode, Policy};
 use leasehold_sandbox::{Access, Entry, IdMap, Mount};
 use parking_lot::Mutex;
 
@@ -20,7 +20,7 @@ pub struct HostPaths {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Bind {
-    access: Access,
+    kind: GrantKind,
     /// Whose files the sandbox sees as its own.
     as_owner: Option<Owner>,
 }
@@ -45,13 +45,22 @@ impl HostPaths {
     pub fn expose(&self, policy: &Policy, mode: Mode, uid: u32) -> Result<Root> {
         let Plan { binds, links, hidden } = self.plan(policy, mode)?;
         let mut root = Root::new();
-        for (path, Bind { access, as_owner }) in binds {
+        for (path, Bind { kind, as_owner }) in binds {
+            let (access, entry): (_, fn(Mount) -> Entry) = match kind {
+                GrantKind::Scratch => {
+                    root.push((path, Entry::Scratch));
+                    continue;
+                }
+                GrantKind::Read => (Access::Read, Entry::Mount),
+                GrantKind::Copy => (Access::Read, Entry::Copy),
+                GrantKind::Write => (Access::Write, Entry::Mount),
+            };
             let mut mount = Mount::bind(&path, access)?;
             if let Some(Err(error)) = as_owner.map(|owner| self.idmap(&mut mount, owner, uid)) {
                 // The sandbox is then a stranger to these files, which gives it less, never more.
                 tracing::debug!(?path, %error, "exposed without an idmap");
             }
-            root.push((path, Entry::Mount(mount)));
+            root.push((path, entry(mount)));
         }
         root.extend(links.into_iter().map(|(path, target)| (path, Entry::Symlink(target))));
         root.extend(hidden.into_iter().map(|path| (path, Entry::Hidden)));
@@ -67,7 +76,20 @@ impl HostPaths {
         denied.dedup_by(|later, earlier| later.starts_with(earlier));
 
         let mut plan = Plan::default();
-        for grant in &rules.grants {
+        // Scratch folders come last, as each depends on what the sandbox would have in its place.
+        let (scratch, shown): (Vec<_>, Vec<_>) =
+            rules.grants.iter().partition(|grant| grant.kind == GrantKind::Scratch);
+        for grant in shown.into_iter().chain(scratch) {
+            if grant.kind == GrantKind::Scratch {
+                if !plan.has(&grant.path) {
+                    plan.binds
+                        .insert(grant.path.clone(), Bind { kind: grant.kind, as_owner: None });
+                    continue;
+                } else if grant.optional {
+                    // A built-in policy covers nothing that a user's own asks to see.
+                    continue;
+                }
+            }
             match self.target(policy, grant) {
                 Ok(target) if denied.iter().any(|denied| target.path.starts_with(denied)) => {}
                 Ok(target) => plan.grant(grant, target),
@@ -76,7 +98,7 @@ impl HostPaths {
             }
         }
         plan.simplify();
-        plan.hidden = denied.into_iter().filter(|path| plan.above(path).is_some()).collect();
+        plan.hidden = denied.into_iter().filter(|path| plan.is_within_mount(path)).collect();
         plan.pin();
         Ok(plan)
     }
@@ -95,11 +117,17 @@ impl HostPaths {
                 "no policy can expose that: take it out",
             ));
         }
+        if matches!(grant.kind, GrantKind::Copy | GrantKind::Scratch) && !target.path.is_dir() {
+            return Err(Code::BadRequest.error(
+                format_args!("{path} is not a folder"),
+                "`copy` and `scratch` take folders: name the one that holds it, or use `read`",
+            ));
+        }
         // Whoever made a symlink must not gain by it what they could not read themselves.
         let writable: Vec<_> = Mode::ALL
             .iter()
             .flat_map(|&mode| &policy.rules(mode).filesystem.grants)
-            .filter(|grant| grant.writable)
+            .filter(|grant| grant.kind == GrantKind::Write)
             .collect();
         let planted = |link: &Path| {
             writable
@@ -132,16 +160,19 @@ impl HostPaths {
 
 impl Plan {
     fn grant(&mut self, grant: &Grant, target: Resolved) {
-        let access = if grant.writable { Access::Write } else { Access::Read };
-        // Reading root's files as root would open those that its permissions keep secret.
-        let as_owner =
-            Some(target.owner).filter(|&(uid, _)| grant.writable || uid != 0 && !grant.optional);
+        let as_owner = Some(target.owner).filter(|&(uid, _)| match grant.kind {
+            GrantKind::Scratch => false,
+            // Reading root's files as root would open those that its permissions keep secret.
+            GrantKind::Read => uid != 0 && !grant.optional,
+            GrantKind::Copy | GrantKind::Write => true,
+        });
         if target.path != grant.path {
             self.links.insert(grant.path.clone(), target.path.clone());
         }
-        let bind = self.binds.entry(target.path).or_insert(Bind { access, as_owner });
-        if grant.writable {
-            *bind = Bind { access, as_owner };
+        let new = Bind { kind: grant.kind, as_owner };
+        let bind = self.binds.entry(target.path).or_insert(new);
+        if new.kind > bind.kind {
+            *bind = new;
         }
     }
 
@@ -150,6 +181,7 @@ impl Plan {
         let covered: Vec<_> = self
             .binds
             .iter()
+            .filter(|(_, bind)| bind.kind != GrantKind::Scratch)
             .filter(|(path, bind)| self.above(path).is_some_and(|(_, above)| above == **bind))
             .map(|(path, _)| path.clone())
             .collect();
@@ -157,7 +189,7 @@ impl Plan {
         let links = self.links.clone();
         let mut kept = links.clone();
         kept.retain(|path, _| {
-            self.above(path).is_none()
+            !self.is_within_mount(path)
                 && !path.ancestors().skip(1).any(|above| links.contains_key(above))
         });
         self.links = kept;
@@ -168,7 +200,7 @@ impl Plan {
     fn pin(&mut self) {
         let mut pins = Vec::new();
         for path in self.binds.keys().chain(&self.hidden) {
-            if let Some((top, bind @ Bind { access: Access::Write, .. })) = self.above(path) {
+            if let Some((top, bind @ Bind { kind: GrantKind::Write, .. })) = self.above(path) {
                 pins.extend(
                     path.ancestors()
                         .skip(1)
@@ -180,7 +212,19 @@ impl Plan {
         self.binds.extend(pins);
     }
 
-    /// The nearest mount above `path`.
+    /// Whether a mount or a symlink already decides what is at `path`.
+    fn has(&self, path: &Path) -> bool {
+        self.binds.contains_key(path)
+            || self.is_within_mount(path)
+            || path.ancestors().any(|above| self.links.contains_key(above))
+    }
+
+    /// Whether the folder that holds `path` is the host's.
+    fn is_within_mount(&self, path: &Path) -> bool {
+        self.above(path).is_some_and(|(_, bind)| bind.kind != GrantKind::Scratch)
+    }
+
+    /// The nearest mount or scratch folder above `path`.
     fn above<'a>(&self, path: &'a Path) -> Option<(&'a Path, Bind)> {
         path.ancestors().skip(1).find_map(|folder| Some((folder, *self.binds.get(folder)?)))
     }
