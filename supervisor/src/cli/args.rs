@@ -36,6 +36,8 @@ pub enum Command {
     },
     /// Stop the supervisor, fencing every sandbox
     Shutdown,
+    /// Register the current repository as a workspace, with detected defaults
+    Init(super::init::InitArgs),
     /// Register and list sets of repositories
     #[command(subcommand)]
     Workspace(WorkspaceCommand),
@@ -131,7 +133,7 @@ pub enum WorkspaceCommand {
     List,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct WorkspaceArgs {
     #[arg(required_unless_present = "file")]
     pub name: Option<String>,

@@ -22,6 +22,12 @@ struct WorkspaceFile {
     base: Option<String>,
     verify: Option<String>,
     policy: Option<PathBuf>,
+    #[serde(rename = "owner")]
+    _owner: Option<String>,
+    #[serde(rename = "setup")]
+    _setup: Option<String>,
+    #[serde(rename = "submodules")]
+    _submodules: Vec<String>,
 }
 
 pub fn policy(path: Option<&Path>) -> Result<Sources> {

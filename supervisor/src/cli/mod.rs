@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod diff;
 mod files;
+mod init;
 mod internal;
 mod render;
 mod session;
@@ -74,6 +75,12 @@ fn run(cli: Cli, output: Output) -> Result<u8> {
         Command::Serve { on_demand } => supervisor::serve(&client.root, on_demand).map(|()| 0),
         Command::Shutdown => {
             supervisor::shutdown(&client).and_then(|()| output.reply(&Reply::Stopped))
+        }
+        Command::Init(args) => {
+            client.connect()?;
+            let Some(file) = init::prepare(&client.root, args, output)? else { return Ok(0) };
+            let args = args::WorkspaceArgs { file: Some(file), ..Default::default() };
+            ask(Request::WorkspaceAdd(files::workspace(args)?))
         }
         Command::Workspace(WorkspaceCommand::Add(args)) => {
             ask(Request::WorkspaceAdd(files::workspace(args)?))
