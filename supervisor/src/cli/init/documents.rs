@@ -1,6 +1,5 @@
 //! The text of the two files.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::exposure::quoted;
@@ -49,15 +48,10 @@ pub fn policy(proposal: &Proposal<'_>) -> String {
 
     let folders: Vec<_> = exposure.folders().map(|folder| folder.to_string_lossy()).collect();
     let path = folders.join(":");
-    let mut variables: BTreeMap<_, _> =
-        exposure.variables.iter().chain(&exposure.tree_variables).collect();
-    let (key, whole) = match &exposure.tree_path {
-        Some(tree) => ("PATH".to_owned(), format!("{tree}:{path}")),
-        None => ("PATH".to_owned(), path.clone()),
-    };
-    variables.insert(&key, &whole);
-    text += "\n[environment.set]\n";
-    text.extend(variables.iter().map(|(name, value)| format!("{name} = {}\n", quoted(value))));
+    let tree = exposure.tree_path.as_ref().map(|tree| format!("{tree}:")).unwrap_or_default();
+    text += &format!("\n[environment.set]\nPATH = {}\n", quoted(tree + &path));
+    let variables = exposure.variables.iter().chain(&exposure.tree_variables);
+    text.extend(variables.map(|(name, value)| format!("{name} = {}\n", quoted(value))));
 
     let names: Vec<_> = exposure.tree_variables.keys().map(quoted).collect();
     let mut safe = Vec::new();

@@ -32,7 +32,7 @@ pub struct Runtime {
     environments: Vec<String>,
     read: Vec<String>,
     /// Set to the prefix.
-    variable: Option<String>,
+    variables: Vec<String>,
     set: BTreeMap<String, String>,
 }
 
@@ -47,7 +47,7 @@ impl Runtime {
             beneath(prefix, &self.read).iter().for_each(|part| to.read(part));
         }
         to.search(&prefix.join("bin"));
-        self.variable.iter().for_each(|name| to.set(name, prefix.display()));
+        self.variables.iter().for_each(|name| to.set(name, prefix.display()));
     }
 
     /// `None` leaves the system's.

@@ -25,7 +25,7 @@ pub struct Table {
 struct Folder {
     need: String,
     at: Vec<String>,
-    variable: String,
+    variables: Vec<String>,
     prefix: String,
     scratch: Vec<String>,
     read: Vec<String>,
@@ -80,7 +80,8 @@ impl Folder {
         parts(&self.copy).iter().for_each(|path| to.copy(path));
         to.deny(&folder, &self.deny);
         parts(&self.path).iter().for_each(|path| to.search(path));
-        to.set(&self.variable, format_args!("{}{}", self.prefix, folder.display()));
+        let value = format!("{}{}", self.prefix, folder.display());
+        self.variables.iter().for_each(|name| to.set(name, &value));
         self.set.iter().for_each(|(name, value)| to.set(name, value));
         for file in parts(&self.withheld) {
             to.note(format_args!(
