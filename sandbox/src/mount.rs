@@ -54,6 +54,16 @@ impl Mount {
         Ok(Self { fd, access, idmapped: false })
     }
 
+    /// Attaches this at the folder `place` of the caller's own namespace, for programs outside any
+    /// sandbox to look at. They can execute nothing in it, and follow none of its symlinks.
+    pub fn show(self, place: impl AsFd) -> Result<(), Error> {
+        let inert =
+            libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOEXEC | libc::MOUNT_ATTR_NOSYMFOLLOW;
+        sys::set_mount_attributes(self.as_fd(), &setting(inert))
+            .and_then(|()| attach(&self, place))
+            .step("attach a mount")
+    }
+
     /// Shows one owner's files as the sandbox's own. Not every filesystem can; the mount is then
     /// left as it was.
     pub fn idmap(&mut self, map: &IdMap) -> Result<(), Error> {

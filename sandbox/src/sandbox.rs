@@ -3,8 +3,9 @@
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +30,9 @@ pub struct Sandbox {
     pub(crate) mount_namespace: OwnedFd,
     pid: Option<u32>,
     terminal: Option<OwnedFd>,
-    deadline: Option<Instant>,
+    started: Instant,
+    /// Ends with `None` once it has been enforced, or if there is none.
+    deadline: Mutex<Option<Instant>>,
     enforcement: Enforcement,
 }
 
@@ -96,7 +99,8 @@ impl Vacant {
         };
         let enforcement =
             Enforcement { landlock_abi, hybrid_cgroups: group.is_hybrid(), uid, limits };
-        let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
+        let started = Instant::now();
+        let deadline = Mutex::new(limits.time.and_then(|time| started.checked_add(time)));
         Ok(Sandbox {
             channel,
             group,
@@ -104,6 +108,7 @@ impl Vacant {
             mount_namespace,
             pid: host_pid(&command),
             terminal,
+            started,
             deadline,
             enforcement,
         })
@@ -141,9 +146,13 @@ impl Sandbox {
         self.terminal.take()
     }
 
-    /// When [`Limits::time`] runs out.
-    pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
+    /// Moves the end of [`Limits::time`] to `from_now`, but no sooner than it is and no more than
+    /// `at_most` after the start. Returns the time left, or `None` if there is no deadline to move.
+    pub fn extend(&self, from_now: Duration, at_most: Option<Duration>) -> Option<Duration> {
+        let (mut deadline, now) = (self.deadline.lock(), Instant::now());
+        let latest = at_most.and_then(|time| self.started.checked_add(time));
+        let moved = now.checked_add(from_now).into_iter().chain(latest).min()?.max((*deadline)?);
+        Some(deadline.insert(moved).saturating_duration_since(now))
     }
 
     /// How this sandbox is confined.
@@ -160,15 +169,23 @@ impl Sandbox {
     /// `None` sooner if `interrupt` becomes readable. One thread calls this, until it has an exit.
     pub fn wait(&self, interrupt: Option<BorrowedFd<'_>>) -> Result<Option<Exit>, Error> {
         let fds: Vec<_> = std::iter::once(self.channel.as_fd()).chain(interrupt).collect();
-        match first_readable(&fds, self.deadline).step("wait for the sandbox")? {
-            Some(0) => match self.channel.receive() {
-                Ok((Report::Exited(exit), _)) => Ok(Some(exit)),
-                Ok((Report::Failed(error), _)) => Err(error),
-                // Init was killed, and that kills the command.
-                _ => Ok(Some(Exit::Signal(libc::SIGKILL))),
-            },
-            Some(_) => Ok(None),
-            None => self.group.kill().map(|()| Some(Exit::TimedOut)).step("kill the sandbox"),
+        loop {
+            let deadline = *self.deadline.lock();
+            match first_readable(&fds, deadline).step("wait for the sandbox")? {
+                Some(0) => break,
+                Some(_) => return Ok(None),
+                None if self.deadline.lock().take_if(|end| *end <= Instant::now()).is_some() => {
+                    return self.kill().map(|()| Some(Exit::TimedOut));
+                }
+                // It was extended meanwhile.
+                None => {}
+            }
+        }
+        match self.channel.receive() {
+            Ok((Report::Exited(exit), _)) => Ok(Some(exit)),
+            Ok((Report::Failed(error), _)) => Err(error),
+            // Init was killed, and that kills the command.
+            _ => Ok(Some(Exit::Signal(libc::SIGKILL))),
         }
     }
 
@@ -181,7 +198,7 @@ impl Sandbox {
 }
 
 /// The index of the first of `fds` that is readable or closed, or `None` at the deadline.
-pub(crate) fn first_readable(
+pub fn first_readable(
     fds: &[BorrowedFd<'_>],
     deadline: Option<Instant>,
 ) -> io::Result<Option<usize>> {
@@ -191,4 +208,11 @@ pub(crate) fn first_readable(
         poll(&mut polled, left.and_then(|left| Timespec::try_from(left).ok()).as_ref())
     })?;
     Ok(polled.iter().position(|fd| !fd.revents().is_empty()))
+}
+
+/// Readable once every process of the sandbox has ended.
+impl AsFd for Sandbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.init.as_fd()
+    }
 }

@@ -7,7 +7,8 @@ use std::process::Command;
 
 use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-use rustix::process::{self, Pid};
+use rustix::process::{self, Gid, Pid, Uid};
+use rustix::thread;
 
 /// The Landlock ABI of Linux 6.1, the oldest that sandboxes accept.
 pub const MIN_LANDLOCK_ABI: u32 = 2;
@@ -149,9 +150,18 @@ pub(crate) fn lead_session(command: &mut Command, terminal: Option<std::os::fd::
     unsafe { command.pre_exec(lead) };
 }
 
-/// Has the kernel kill `command` when the thread that spawns it ends, also by `kill -9`.
-pub fn die_with_thread(command: &mut Command) {
-    let arm = || Ok(process::set_parent_process_death_signal(Some(process::Signal::KILL))?);
-    // SAFETY: `arm` makes one system call and allocates nothing, as code after a fork must.
-    unsafe { command.pre_exec(arm) };
+/// Has `command` run as this user, unconfined, and die when the thread that spawns it ends, also
+/// by `kill -9`.
+pub fn run_as(command: &mut Command, uid: u32, gid: u32, groups: &[u32]) {
+    let (uid, gid) = (Uid::from_raw_unchecked(uid), Gid::from_raw_unchecked(gid));
+    let groups: Vec<_> = groups.iter().copied().map(Gid::from_raw_unchecked).collect();
+    let change = move || {
+        thread::set_thread_groups(&groups)?;
+        thread::set_thread_gid(gid)?;
+        thread::set_thread_uid(uid)?;
+        // A change of uid clears this, so it comes after.
+        Ok(process::set_parent_process_death_signal(Some(process::Signal::KILL))?)
+    };
+    // SAFETY: `change` makes four system calls and allocates nothing, as code after a fork must.
+    unsafe { command.pre_exec(change) };
 }

@@ -28,6 +28,9 @@ pub enum Code {
     NotFound,
     BadRequest,
     Limit,
+    /// Nobody has approved the commands that a repository supplies.
+    Untrusted,
+    SetupFailed,
     /// The host lacks something that a promise needs.
     Unsupported,
     /// The supervisor cannot be reached, or is stopping.

@@ -16,6 +16,7 @@ pub mod cli;
 mod daemon;
 mod error;
 mod executions;
+mod files;
 mod git;
 mod helper;
 mod names;

@@ -2,17 +2,20 @@
 //!
 //! ```text
 //! socket, log
+//! config/W/                      the files that `init` wrote
+//! git/W/R.git/                   the managed repositories; W's owner can read them
+//! open/UID/W/T/R/                frozen trees, mounted for one user's editor
+//! exchange/                      scratch repositories in which an owner's git runs
 //! state/                         only root can enter
 //!   leasehold.db, reserve
 //!   bin/leasehold                the supervisor's own program, for sandboxes
 //!   scratch/                     emptied at every start
-//!   workspaces/W/repositories/R/git/            the managed repository
-//!   workspaces/W/repositories/R/layers/L/       {tree,git}
-//!   workspaces/W/tasks/T/R/{upper,work,worktree}
+//!   layers/W/R/L/{tree,git}
+//!   tasks/W/T/R/{upper,work,worktree}
+//!   logs/W/T.log
 //! ```
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -49,13 +52,28 @@ impl StateRoot {
         &self,
         use_it: impl FnOnce(PathBuf) -> io::Result<T>,
     ) -> io::Result<T> {
-        let root: OwnedFd =
-            rustix::fs::open(&self.0, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let root = rustix::fs::open(&self.0, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         use_it(leasehold_sandbox::descriptor_path(&root).join("socket"))
     }
 
     pub fn log(&self) -> PathBuf {
         self.0.join("log")
+    }
+
+    pub fn git_dirs(&self, workspace: &Name) -> PathBuf {
+        self.0.join("git").join(workspace)
+    }
+
+    pub fn git_dir(&self, workspace: &Name, repository: &Name) -> PathBuf {
+        self.git_dirs(workspace).join(format!("{repository}.git"))
+    }
+
+    pub fn opened(&self) -> PathBuf {
+        self.0.join("open")
+    }
+
+    pub fn exchange(&self) -> PathBuf {
+        self.0.join("exchange")
     }
 
     pub fn state(&self) -> PathBuf {
@@ -70,23 +88,15 @@ impl StateRoot {
         self.state().join("scratch")
     }
 
-    pub fn workspace(&self, workspace: &Name) -> PathBuf {
-        self.state().join("workspaces").join(workspace)
+    pub fn layers(&self, workspace: &Name) -> PathBuf {
+        self.state().join("layers").join(workspace)
     }
 
-    pub fn git_dir(&self, workspace: &Name, repository: &Name) -> PathBuf {
-        self.repository(workspace, repository).join("git")
+    pub fn tasks(&self, workspace: &Name) -> PathBuf {
+        self.state().join("tasks").join(workspace)
     }
 
-    pub fn layers(&self, workspace: &Name, repository: &Name) -> PathBuf {
-        self.repository(workspace, repository).join("layers")
-    }
-
-    pub fn task(&self, workspace: &Name, task: &Name) -> PathBuf {
-        self.workspace(workspace).join("tasks").join(task)
-    }
-
-    fn repository(&self, workspace: &Name, repository: &Name) -> PathBuf {
-        self.workspace(workspace).join("repositories").join(repository)
+    pub fn task_log(&self, workspace: &Name, task: &Name) -> PathBuf {
+        self.state().join("logs").join(workspace).join(format!("{task}.log"))
     }
 }

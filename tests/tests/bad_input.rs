@@ -13,7 +13,7 @@ fn changes_nothing(attempts: impl FnOnce(&Host)) {
     let (host, _app) = Host::with_app(&[], &[]);
     host.sh(&["run", "t"], "true").ok();
     let state = || {
-        let files = host.program("find").arg(host.root().join("state/workspaces")).ok();
+        let files = host.program("find").arg(host.root().join("git")).ok();
         (host.json(&["workspace", "list"]), host.json(&["status"]), files)
     };
     let before = state();

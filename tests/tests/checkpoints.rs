@@ -232,7 +232,7 @@ fn an_ignored_folder_is_never_listed_even_if_it_holds_a_tracked_file() {
     host.sh(&["run", "t"], script).ok();
 
     // Listing a folder is an access to it, and reading a file in it is one that has a name.
-    let upper = host.root().join("state/workspaces/w/tasks/t/app/upper/tree");
+    let upper = host.root().join("state/tasks/w/t/app/upper/tree");
     let watches = ["src", "target", "vendor", "vendor/deep"].map(|folder| {
         let watch = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
         inotify::add_watch(&watch, upper.join(folder), WatchFlags::ACCESS).unwrap();

@@ -150,7 +150,7 @@ fn what_is_reviewed_tested_and_committed_is_the_checkpoint_and_not_the_live_tree
     host.sh(&["run", "t"], "echo frozen >f").ok();
     let digest = host.freeze("t");
     host.cli(&["shutdown"]).ok();
-    let live = host.root().join("state/workspaces/w/tasks/t/app/upper/tree/f");
+    let live = host.root().join("state/tasks/w/t/app/upper/tree/f");
     std::fs::write(live, "changed\n").unwrap();
 
     assert_eq!(host.sh(&["inspect", "t"], "cat f").ok(), "changed");

@@ -33,7 +33,7 @@ fn git_dirs(host: &Host) -> [PathBuf; 3] {
 }
 
 fn task_folder(host: &Host) -> PathBuf {
-    host.root().join("state/workspaces/w/tasks/t")
+    host.root().join("state/tasks/w/t")
 }
 
 /// `t` is on `bases` in all three repositories, and works.

@@ -119,12 +119,12 @@ fn a_refused_workspace_leaves_nothing() {
         println!("{args:?}");
         host.refused(&[&["workspace", "add"], *args].concat(), code);
         assert_eq!(host.json(&["workspace", "list"]), json!([]));
-        let left = fs::read_dir(host.root().join("state/workspaces"));
+        let left = fs::read_dir(host.root().join("git"));
         assert_eq!(left.map_or(0, Iterator::count), 0);
     }
     host.cli(&["workspace", "add", "w"]).run().exits(2);
     host.cli(&["workspace", "add", "w", "--repo", "app"]).ok();
-    assert!(host.root().join("state/workspaces/w").exists());
+    assert!(host.root().join("git/w").exists());
 }
 
 /// The workspace in which `leasehold ARGS task new` lands, once `adjust` has had its say.

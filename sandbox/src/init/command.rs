@@ -43,7 +43,6 @@ impl Running {
             };
             Ok::<_, Error>(fd.map_or_else(Stdio::null, Stdio::from))
         };
-        process::chdir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
         let (program, arguments) = plan
             .argv

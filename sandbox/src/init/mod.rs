@@ -9,7 +9,9 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sched::{CloneFlags, unshare};
-use rustix::process::{PidfdFlags, Signal, getpid, pidfd_open, set_parent_process_death_signal};
+use rustix::process::{
+    PidfdFlags, Signal, chdir, getpid, pidfd_open, set_parent_process_death_signal,
+};
 
 use crate::error::Step;
 use crate::message::{Plan, Report};
@@ -45,6 +47,9 @@ fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Resul
     let (plan, fds): (Plan, _) = channel.receive().step("receive the spec")?;
     let mut fds = fds.into_iter();
     root::fill(&plan, &mut fds, &mut ruleset)?;
+
+    // While still root: an earlier command may have left this folder with mode 000.
+    chdir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
 
     privileges::drop_to(plan.uid, plan.read_any_mode)?;
     // A change of uid clears this, so it comes after. If the launcher died just now, the caller

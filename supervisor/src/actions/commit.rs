@@ -3,8 +3,8 @@
 use super::turn::Record;
 use super::{Caller, Context, Registered};
 use crate::error::{Code, Result};
-use crate::names::Name;
-use crate::protocol::Identity;
+use crate::git::Source;
+use crate::names::{Name, ObjectId};
 use crate::records::{Event, Stage, Task};
 use crate::rules::gates;
 use crate::rules::stages::{self, Action};
@@ -16,14 +16,11 @@ pub fn commit(
     workspace: &Registered,
     name: &Name,
     message: &str,
-    author: Option<Identity>,
 ) -> Result<Task> {
     if message.trim().is_empty() || message.contains('\0') {
         return Err(Code::BadRequest
             .error("the commit message is empty, or holds a NUL", "give one with `-m`"));
     }
-    let author = author
-        .unwrap_or(Identity { name: "Leasehold".into(), email: "leasehold@localhost".into() });
     let mut turn = cx.turn(&workspace.record.name, name, caller.uid)?;
     let record = &mut turn.record;
     stages::next(&record.task, Action::Commit)?;
@@ -32,16 +29,33 @@ pub fn commit(
         return Ok(turn.record.task);
     }
     let task = &record.task;
-    let checkpoint = gates::commit(&workspace.record, task, cx.store.verified(task)?.as_ref())?;
+    let verify = super::review::evidence(cx, workspace, task)?;
+    let checkpoint = gates::commit(verify.is_some(), task, verify.flatten().as_ref())?;
 
-    // Check every branch, and write every commit, before any branch moves.
-    let mut commits = Vec::new();
-    for repository in &task.repositories {
-        let managed = cx.managed(&task.workspace, &repository.name)?;
-        let (tip, tree) = (repository.tip(), &checkpoint.snapshot(&repository.name)?.tree);
+    // Check every branch, and write every commit, before any branch moves. A submodule comes
+    // before its parent, which is to pin its commit.
+    let (mut commits, owner) =
+        (Vec::<(Name, ObjectId)>::new(), caller.git_as(&workspace.record.owner));
+    for repository in task.repositories.iter().rev() {
+        let (name, tip) = (&repository.name, repository.tip());
+        let managed = cx.managed(&task.workspace, name)?;
         managed.expect_branch(&task.branch(), &[tip])?;
-        if managed.tree_of(tip)? != *tree {
-            commits.push((repository.name.clone(), managed.commit(tree, tip, message, &author)?));
+        let links = task.repositories.iter().filter_map(|inner| {
+            let path = &inner.within.as_ref().filter(|within| within.parent == *name)?.path;
+            let new =
+                commits.iter().find(|(name, _)| *name == inner.name).map(|(_, commit)| commit);
+            Some((path.clone(), new.or(inner.commit.as_ref())?.clone()))
+        });
+        let tree = cx.trees.relink(
+            &workspace.record,
+            repository,
+            &checkpoint.snapshot(name)?.tree,
+            links.collect(),
+        )?;
+        if managed.tree_of(tip)? != tree {
+            let source = Source::new(&workspace.record.repository(name)?.source, &owner);
+            let commit = cx.transport.commit(&managed, &source, &owner, &tree, tip, message);
+            commits.push((name.clone(), commit.map_err(|error| error.about(name))?));
         }
     }
     record.task.committing = commits;

@@ -1,20 +1,22 @@
 //! All that actions share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use leasehold_policies::Policy;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::turn::Slot;
 use crate::error::{Code, Result};
 use crate::executions::Executions;
-use crate::git::Managed;
+use crate::git::{Managed, Transport};
 use crate::names::Name;
-use crate::records::{Task, Time, Workspace};
+use crate::records::{Event, Task, Time, Workspace};
+use crate::rules::callers;
 use crate::state_root::StateRoot;
 use crate::store::{Stamp, Store};
 use crate::trees::Trees;
@@ -22,10 +24,10 @@ use crate::trees::Trees;
 pub struct Context {
     /// By workspace and task. First, so that its sandboxes and mounts go before what made them.
     pub(super) slots: Table<(Name, Name), Slot>,
-    /// Held for shared administration: by workspace and repository, or for a whole workspace.
-    pub(super) locks: Table<(Name, Option<Name>), Mutex<()>>,
-    workspaces: Mutex<HashMap<Name, Arc<Registered>>>,
+    pub(super) shared: Table<Name, Shared>,
+    workspaces: RwLock<BTreeMap<Name, Arc<Registered>>>,
     pub(super) default_policy: Policy,
+    pub(super) transport: Transport,
     pub root: StateRoot,
     pub store: Store,
     pub trees: Trees,
@@ -37,14 +39,31 @@ pub struct Registered {
     pub policy: Policy,
 }
 
+/// The locks on what the tasks of one workspace share.
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Held to change the workspace's record.
+    pub record: Mutex<()>,
+    /// Held to fetch into a repository, or check it out.
+    pub repositories: Table<Name, Mutex<()>>,
+    /// Held while setup runs.
+    pub setup: Mutex<()>,
+    /// Read while layers are on their way into a record, and written to reclaim any.
+    pub layers: RwLock<()>,
+    /// Whether layers were reclaimed since any could last have fallen out of use.
+    pub is_tidy: AtomicBool,
+}
+
 /// A value for each key, made on first use.
 pub(super) struct Table<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
-impl<K: Eq + Hash, V: Default> Table<K, V> {
-    fn new() -> Self {
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
         Self(Mutex::default())
     }
+}
 
+impl<K: Eq + Hash, V: Default> Table<K, V> {
     pub fn get(&self, key: K) -> Arc<V> {
         Arc::clone(self.0.lock().entry(key).or_default())
     }
@@ -56,16 +75,18 @@ impl<K: Eq + Hash, V: Default> Table<K, V> {
 
 impl Context {
     pub fn new(root: StateRoot, store: Store, trees: Trees) -> Result<Self> {
-        let default_policy = leasehold_policies::Sources::default().resolve()?;
-        Ok(Self {
-            slots: Table::new(),
-            locks: Table::new(),
-            workspaces: Mutex::default(),
-            default_policy,
+        let cx = Self {
+            slots: Table::default(),
+            shared: Table::default(),
+            workspaces: RwLock::default(),
+            default_policy: leasehold_policies::Sources::default().resolve()?,
+            transport: Transport::new(&root)?,
             root,
             store,
             trees,
-        })
+        };
+        cx.store.workspaces()?.into_iter().try_for_each(|record| cx.remember(record))?;
+        Ok(cx)
     }
 
     pub fn executions(&self) -> &Executions {
@@ -84,51 +105,81 @@ impl Context {
         Managed::open(&self.root.git_dir(workspace, repository))
     }
 
-    pub fn workspace(&self, name: &Name) -> Result<Arc<Registered>> {
-        let mut known = self.workspaces.lock();
-        if let Some(workspace) = known.get(name) {
-            return Ok(Arc::clone(workspace));
-        }
-        let record = self.store.workspace(name)?.ok_or_else(|| {
+    /// The caller holds the lock on its record.
+    pub(super) fn save_workspace(
+        &self,
+        record: Workspace,
+        uid: u32,
+        event: &Event<'_>,
+    ) -> Result<()> {
+        self.store.put_workspace(&record, self.stamp(uid), event)?;
+        self.remember(record)
+    }
+
+    fn remember(&self, record: Workspace) -> Result<()> {
+        let workspace = Registered { policy: record.policy.resolve()?, record };
+        self.workspaces.write().insert(workspace.record.name.clone(), Arc::new(workspace));
+        Ok(())
+    }
+
+    /// Those that `uid` may use.
+    pub fn workspaces(&self, uid: u32) -> Vec<Arc<Registered>> {
+        self.workspaces
+            .read()
+            .values()
+            .filter(|workspace| callers::may_use(uid, &workspace.record))
+            .cloned()
+            .collect()
+    }
+
+    pub fn workspace(&self, uid: u32, name: &Name) -> Result<Arc<Registered>> {
+        let found = self
+            .workspaces
+            .read()
+            .get(name)
+            .filter(|workspace| callers::may_use(uid, &workspace.record))
+            .cloned();
+        found.ok_or_else(|| {
             Code::NotFound.error(
                 format_args!("there is no workspace {name}"),
                 "`leasehold workspace list` shows those that exist",
             )
-        })?;
-        let workspace = Arc::new(Registered { policy: record.policy.resolve()?, record });
-        known.insert(name.clone(), Arc::clone(&workspace));
-        Ok(workspace)
+        })
     }
 
-    /// The workspace that was named, else the one whose source holds `folder`, else the only one.
+    /// The workspace that was named, else the one whose source holds one of `folders`, else the only one.
     pub fn pick_workspace(
         &self,
+        uid: u32,
         named: Option<&Name>,
-        folder: Option<&str>,
+        folders: &[String],
     ) -> Result<Arc<Registered>> {
         if let Some(name) = named {
-            return self.workspace(name);
+            return self.workspace(uid, name);
         }
-        let mut candidates = self.store.workspaces()?;
+        let mut candidates = self.workspaces(uid);
         // Of nested sources, the innermost is the repository that the folder is in.
-        let depth = |workspace: &Workspace| {
-            let sources = workspace.repositories.iter().map(|repository| &repository.source);
+        let depth = |workspace: &Arc<Registered>| {
+            let sources = workspace.record.repositories.iter().map(|repository| &repository.source);
             sources
-                .filter(|source| folder.is_some_and(|folder| Path::new(folder).starts_with(source)))
+                .filter(|source| folders.iter().any(|folder| Path::new(folder).starts_with(source)))
                 .map(String::len)
                 .max()
         };
         let deepest = candidates.iter().map(depth).max();
         candidates.retain(|workspace| Some(depth(workspace)) == deepest);
         match &candidates[..] {
-            [only] => self.workspace(&only.name),
+            [only] => Ok(Arc::clone(only)),
             [] => Err(Code::NotFound.error(
                 "there is no workspace yet",
-                "register one: `leasehold workspace add NAME --repo PATH`",
+                "run `leasehold init` in your repository, or use `leasehold workspace add`",
             )),
             several => {
-                let names: Vec<_> =
-                    several.iter().take(8).map(|workspace| workspace.name.as_str()).collect();
+                let names: Vec<_> = several
+                    .iter()
+                    .take(8)
+                    .map(|workspace| workspace.record.name.as_str())
+                    .collect();
                 Err(Code::BadRequest.error(
                     "there are several workspaces",
                     format_args!("pick one with `-w NAME`: {}", names.join(", ")),

@@ -29,8 +29,14 @@ pub fn diff(
             Compared::Checkpoint(checkpoint),
             binary,
         )?;
+        let verify = super::review::evidence(cx, workspace, &record.task)?;
+        let needs_verify =
+            verify.is_some_and(|latest| latest.is_none_or(|outcome| outcome.status != 0));
         let (digest, notices) = (checkpoint.digest.clone(), checkpoint.notices.clone());
-        return Ok((DiffInfo { checkpoint: Some(digest), provisional: false, notices }, patch));
+        return Ok((
+            DiffInfo { checkpoint: Some(digest), provisional: false, needs_verify, notices },
+            patch,
+        ));
     }
 
     let view = live.mounted(&mut record)?.view();
@@ -42,5 +48,5 @@ pub fn diff(
         Compared::Live { view: &view, max_file_size },
         binary,
     )?;
-    Ok((DiffInfo { checkpoint: None, provisional: true, notices }, patch))
+    Ok((DiffInfo { checkpoint: None, provisional: true, needs_verify: false, notices }, patch))
 }

@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 
 use super::{Context, exec};
 use crate::error::{Cannot, Code, Result};
-use crate::helper::job::Job;
+use crate::helper::job::{Job, Order};
 use crate::protocol::Check;
 
 /// Debian 12's, the oldest that is tested.
@@ -33,8 +33,12 @@ fn space(cx: &Context) -> Result<String> {
 }
 
 fn git_in_a_sandbox(cx: &Context) -> Result<String> {
-    let version: String =
-        cx.executions().helper(exec::uid(cx)?, &Job::GitVersion, Vec::new(), None)?;
+    let version: String = cx.executions().helper(
+        exec::uid(cx)?,
+        &Order { settings: Vec::new(), job: Job::GitVersion },
+        Vec::new(),
+        None,
+    )?;
     let numbers: Vec<u32> =
         version.split([' ', '.']).filter_map(|number| number.parse().ok()).collect();
     if numbers[..] < OLDEST_GIT[..] {

@@ -20,7 +20,7 @@ pub fn exec(
     let launch =
         caller.launch(command, own.as_ref().unwrap_or(&cx.default_policy), Mode::Exec, uid(cx)?)?;
     let started = cx.executions().start(launch, None)?;
-    let outcome = caller.see_through(cx, &started, None, Mode::Exec);
+    let outcome = caller.see_through(cx, started.as_ref(), None, Mode::Exec);
     caller.drop_later(started);
     outcome
 }

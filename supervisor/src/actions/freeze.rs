@@ -44,9 +44,9 @@ pub fn back(
 ) -> Result<Task> {
     let mut turn = cx.turn(&workspace.record.name, name, caller.uid)?;
     let record = &mut turn.record;
-    stages::next(&record.task, Action::Back)?;
-    super::commit::settle(cx, record)?;
     let stage = stages::next(&record.task, Action::Back)?;
+    super::commit::settle(cx, record)?;
+    turn.live.opened.clear();
     record.task = Task { stage, checkpoint: None, approval: None, note, ..record.task.clone() };
     record.save(&Event::SentBack { note: record.task.note.as_deref() })?;
     Ok(turn.record.task)

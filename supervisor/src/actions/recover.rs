@@ -24,10 +24,11 @@ pub fn recover(
 
 /// A task that cannot be settled stays as it is, and holds up no other.
 pub fn settle_all(cx: &Context) -> Result<()> {
-    for workspace in cx.store.workspaces()? {
+    for workspace in cx.workspaces(0) {
+        let workspace = &workspace.record;
         for task in cx.store.tasks(&workspace.name)? {
             let name = task.name.clone();
-            if let Err(error) = settle(cx, &workspace, task) {
+            if let Err(error) = settle(cx, workspace, task) {
                 tracing::warn!(task = %name, %error, "not settled");
             }
         }

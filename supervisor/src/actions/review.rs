@@ -1,16 +1,16 @@
-//! `review` and `verify`: commands on a checkpoint. Any number can run at once.
+//! `review`, `verify` and `open`: ways to examine a checkpoint. Any number can go on at once.
 
 use std::sync::Arc;
 
 use leasehold_policies::Mode;
-use leasehold_sandbox::Access;
 
 use super::turn::Turn;
-use super::{Caller, Context, Registered};
+use super::{Caller, Context, Registered, setup};
 use crate::error::{Code, Result};
 use crate::names::Name;
 use crate::protocol::{Argument, Command};
 use crate::records::{Outcome, Task};
+use crate::rules::commands;
 use crate::rules::stages::{self, Action};
 use crate::trees::Frozen;
 
@@ -22,15 +22,16 @@ pub fn review(
     command: Command,
 ) -> Result<Outcome> {
     let launch = caller.launch(command, &workspace.policy, Mode::Review, workspace.record.uid)?;
-    let (task, frozen) = examine(cx, caller, workspace, name)?;
-    let (view, workplace) = frozen.mount(&cx.trees, Access::Read)?;
+    let (task, frozen) =
+        examine(cx, caller, workspace, name).map(|(turn, frozen)| (turn.record.task, frozen))?;
+    let (view, workplace) = frozen.review_tree(&cx.trees)?;
     let started = cx.executions().start(launch, Some(workplace))?;
-    let outcome = caller.see_through(cx, &started, Some(&task), Mode::Review);
+    let outcome = caller.see_through(cx, started.as_ref(), Some(&task), Mode::Review);
     caller.drop_later((started, view, frozen));
     outcome
 }
 
-/// Only a run of the workspace's own command is evidence.
+/// Only a run of the task's own verify command is evidence.
 pub fn verify(
     cx: &Context,
     caller: &Caller<'_>,
@@ -38,37 +39,90 @@ pub fn verify(
     name: &Name,
     mut command: Command,
 ) -> Result<Outcome> {
-    let (task, frozen) = examine(cx, caller, workspace, name)?;
-    let is_evidence = command.argv.is_empty();
-    if is_evidence {
-        let script = workspace.record.verify.as_deref().ok_or_else(|| {
-            Code::BadRequest.error(
-                format_args!("the workspace {} has no verify command", workspace.record.name),
-                format_args!("give one for this run: `leasehold verify {name} -- CMD`"),
-            )
-        })?;
+    let (task, frozen) =
+        examine(cx, caller, workspace, name).map(|(turn, frozen)| (turn.record.task, frozen))?;
+    let script = command.argv.is_empty().then(|| verify_script(workspace, &task)).transpose()?;
+    if let Some(script) = &script {
         command.argv = ["sh", "-c", script].map(|word| Argument::Text(word.into())).into();
     }
     let launch = caller.launch(command, &workspace.policy, Mode::Verify, workspace.record.uid)?;
 
-    // The copy is gone before the reply: these are dropped here, the sandbox first.
-    let (_copy, workplace) = frozen.mount(&cx.trees, Access::Write)?;
-    let started = cx.executions().start(launch, Some(workplace))?;
-    let outcome = caller.see_through(cx, &started, Some(&task), Mode::Verify)?;
-    if is_evidence {
-        cx.store.put_verified(&task, cx.stamp(caller.uid), &frozen.digest, &outcome)?;
+    // The copy is gone before the reply.
+    let copy = frozen.disposable_copy(&cx.trees)?;
+    let outdated = task.setup.as_ref().filter(|_| frozen.outdates_setup);
+    let set_up = outdated
+        .map(|setup| setup::run(cx, caller, workspace, setup, copy.workplace(&cx.trees)?))
+        .transpose()?;
+    let outcome = match set_up.filter(|outcome| outcome.status != 0) {
+        Some(failed) => failed,
+        None => {
+            let started = cx.executions().start(launch, Some(copy.workplace(&cx.trees)?))?;
+            caller.see_through(cx, started.as_ref(), Some(&task), Mode::Verify)?
+        }
+    };
+    if let Some(script) = script {
+        cx.store.put_verified(&task, cx.stamp(caller.uid), &frozen.digest, &script, &outcome)?;
     }
     Ok(outcome)
 }
 
-fn examine(
+/// `None` if the task has no verify command, and else its latest run on the task's checkpoint.
+pub(super) fn evidence(
+    cx: &Context,
+    workspace: &Registered,
+    task: &Task,
+) -> Result<Option<Option<Outcome>>> {
+    commands::verify(&workspace.record, &task.supplied)
+        .map(|script| cx.store.verified(task, &script.text))
+        .transpose()
+}
+
+fn verify_script(workspace: &Registered, task: &Task) -> Result<String> {
+    let script = commands::verify(&workspace.record, &task.supplied).ok_or_else(|| {
+        Code::BadRequest.error(
+            format_args!("the workspace {} has no verify command", task.workspace),
+            format_args!("give one for this run: `leasehold verify {} -- CMD`", task.name),
+        )
+    })?;
+    script.trusted()
+}
+
+/// The folder stays until `close`, until the freeze is lifted, or until the supervisor stops.
+pub fn open(
     cx: &Context,
     caller: &Caller<'_>,
     workspace: &Registered,
     name: &Name,
-) -> Result<(Task, Arc<Frozen>)> {
-    let Turn { record, mut live } = cx.turn(&workspace.record.name, name, caller.uid)?;
-    stages::next(&record.task, Action::Examine)?;
-    let frozen = live.frozen(&record, workspace)?;
-    Ok((record.task, frozen))
+) -> Result<String> {
+    let (Turn { record, mut live }, frozen) = examine(cx, caller, workspace, name)?;
+    let opened = match live.opened.remove(&caller.uid) {
+        Some(opened) => opened,
+        None => cx.trees.open(&record.task, frozen, caller.uid)?,
+    };
+    let path = opened.path.display().to_string().trim_end_matches('/').to_owned();
+    live.opened.insert(caller.uid, opened);
+    Ok(path)
+}
+
+pub fn close(
+    cx: &Context,
+    caller: &Caller<'_>,
+    workspace: &Registered,
+    name: &Name,
+) -> Result<Task> {
+    let mut turn = cx.turn(&workspace.record.name, name, caller.uid)?;
+    turn.live.opened.remove(&caller.uid);
+    Ok(turn.record.task)
+}
+
+fn examine<'a>(
+    cx: &'a Context,
+    caller: &Caller<'_>,
+    workspace: &Registered,
+    name: &Name,
+) -> Result<(Turn<'a>, Arc<Frozen>)> {
+    let mut turn = cx.turn(&workspace.record.name, name, caller.uid)?;
+    stages::next(&turn.record.task, Action::Examine)?;
+    let frozen = turn.live.frozen(&turn.record, workspace)?;
+    Ok((turn, frozen))
 }

@@ -1,18 +1,20 @@
 //! `run`, under the write lease, and `inspect`, which only looks at the same tree.
 
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leasehold_policies::Mode;
+use leasehold_sandbox::first_readable;
 
-use super::turn::Turn;
+use super::turn::{Held, Turn};
 use super::{Caller, Context, Registered, task_new};
-use crate::error::{Code, Result};
-use crate::executions::{Execution, Launch};
+use crate::error::{Cannot, Code, Result};
+use crate::executions::{Console, Launch, Taps};
 use crate::names::Name;
-use crate::protocol::{Command, LeaseStatus, LeaseTerms};
-use crate::records::{Cause, Event, Lease, Outcome};
+use crate::protocol::{Command, LeaseTerms, Update};
+use crate::records::{Cause, Ending, Event, Lease, Outcome};
 use crate::rules::gates;
 use crate::rules::stages::{self, Action};
 
@@ -29,39 +31,51 @@ pub fn run(
             .error("a lease of no time would end at once", "give a time such as `--ttl 30m`"));
     }
     let launch = caller.launch(command, &workspace.policy, Mode::Write, workspace.record.uid)?;
-    let launch = Launch { ttl: Some(terms.ttl), ..launch };
-    let turn = task_new::turn_creating(cx, caller, &workspace.record, name, true)?;
-    let writer = match grant(cx, turn, terms, launch)? {
-        Ok(writer) => writer,
-        Err(not_run) => return Ok(not_run),
-    };
+    let turn = task_new::turn_creating(cx, caller, workspace, name, true)?;
+    let (Held { writer, console, .. }, terminal) =
+        match grant(cx, turn, terms, Launch { ttl: Some(terms.ttl), ..launch })? {
+            Ok(granted) => granted,
+            Err(not_run) => return Ok(not_run),
+        };
+    caller.tell(&Update::Started, terminal);
 
-    let outcome = caller.attend(cx, &writer);
+    let outcome = caller.attend(cx, &writer, !terms.detach);
 
     // Every lease ends in a fence. Whoever took the task over has seen to it already.
     let place = cx.place_at_last(&workspace.record.name, name);
     let Turn { mut record, mut live } =
         place.with(cx, cx.task(&workspace.record.name, name)?, caller.uid);
     let current = live.worktree.as_ref().and_then(|worktree| worktree.writer());
-    if current.is_some_and(|current| Arc::ptr_eq(current, &writer)) && record.task.blocked.is_none()
-    {
-        drop(live.quiesce(&mut record, Cause::ClientGone, Duration::ZERO)?);
-    }
+    let is_ours = current.is_some_and(|current| Arc::ptr_eq(current, &writer))
+        && record.task.blocked.is_none();
+    let fenced = if is_ours {
+        live.quiesce(&mut record, Cause::ClientGone, Duration::ZERO).map(drop)
+    } else {
+        Ok(())
+    };
+    drop(live);
+
+    let ended_by_itself = outcome
+        .as_ref()
+        .is_ok_and(|outcome| matches!(outcome.ending, Ending::Exited | Ending::Signalled));
+    finish_output(cx, caller, &console, ended_by_itself && !terms.detach);
     caller.drop_later(writer);
-    outcome
+    fenced.and(outcome)
 }
 
+/// Also returns the client's ends of the writer's terminal.
 fn grant(
     cx: &Context,
     turn: Turn<'_>,
     terms: &LeaseTerms,
-    launch: Launch<'_>,
-) -> Result<Result<Arc<Execution>, Outcome>> {
+    mut launch: Launch<'_>,
+) -> Result<Result<(Held, Vec<OwnedFd>), Outcome>> {
     let Turn { mut record, mut live } = turn;
     stages::next(&record.task, Action::Write)?;
-    if let Some(held) = record.slot.lease.lock().as_ref().filter(|_| !terms.takeover) {
+    if let Some(held) = record.slot.held.lock().as_ref().filter(|_| !terms.takeover) {
         return Err(gates::lease_held(&record.task, &held.lease, cx.now()));
     }
+    let taps = Taps::insert(&mut launch.stdio).cannot("connect the command's output")?;
     let quiet = live.quiesce(&mut record, Cause::Takeover, terms.grace)?;
 
     let holder =
@@ -76,16 +90,33 @@ fn grant(
     record.save(&Event::LeaseGranted { lease: &lease })?;
 
     // Held across the start, so that no `status` can miss a command that is running.
-    let mut shown = record.slot.lease.lock();
-    let started = quiet.start_writer(&cx.trees, &record.task, launch);
-    if let Ok(Ok(writer)) = &started {
-        *shown = Some(LeaseStatus { lease, pid: writer.pid() });
-    } else {
-        drop(shown);
-        // No command ran, so there is nothing to fence, only the lease to close.
+    let mut shown = record.slot.held.lock();
+    let granted = quiet.start_writer(&cx.trees, &record.task, launch).and_then(|started| {
+        let writer = match started {
+            Ok(writer) => writer,
+            Err(not_run) => return Ok(Err(not_run)),
+        };
+        let (console, terminal) = taps
+            .start(writer.take_terminal(), cx.log(&record.task), !terms.detach)
+            .cannot("pass output on")?;
+        Ok(Ok((shown.insert(Held { lease, writer, console }).clone(), terminal)))
+    });
+    drop(shown);
+    if !matches!(granted, Ok(Ok(_))) {
         drop(live.quiesce(&mut record, Cause::ClientGone, Duration::ZERO)?);
     }
-    started
+    granted
+}
+
+/// Waits until the last output is passed on. Only if `patient` does that include a slow reader.
+fn finish_output(cx: &Context, caller: &Caller<'_>, console: &Console, patient: bool) {
+    let drained_within = |time| {
+        first_readable(&[console.drained()], Instant::now().checked_add(time))
+            .is_ok_and(|ready| ready.is_some())
+    };
+    while !drained_within(Duration::from_millis(100)) && patient && !caller.is_done_with(cx) {}
+    console.abandon();
+    drained_within(Duration::from_secs(1));
 }
 
 pub fn inspect(
@@ -96,14 +127,15 @@ pub fn inspect(
     command: Command,
 ) -> Result<Outcome> {
     let launch = caller.launch(command, &workspace.policy, Mode::Inspect, workspace.record.uid)?;
-    let (task, view) = {
-        let Turn { mut record, mut live } = cx.turn(&workspace.record.name, name, caller.uid)?;
-        stages::next(&record.task, Action::Look)?;
-        let view = live.mounted(&mut record)?.view();
-        (record.task, view)
-    };
-    let started = cx.executions().start(launch, Some(view.read_only(&cx.trees)?))?;
-    let outcome = caller.see_through(cx, &started, Some(&task), Mode::Inspect);
+    let Turn { mut record, mut live } = cx.turn(&workspace.record.name, name, caller.uid)?;
+    stages::next(&record.task, Action::Look)?;
+    let worktree = live.mounted(&mut record)?;
+    let view = worktree.view();
+    let started = cx.executions().start(launch, Some(view.read_only(&cx.trees)?))?.map(Arc::new);
+    started.iter().for_each(|observer| worktree.add_observer(observer));
+    drop(live);
+
+    let outcome = caller.see_through(cx, started.as_deref(), Some(&record.task), Mode::Inspect);
     caller.drop_later((started, view));
     outcome
 }

@@ -2,7 +2,7 @@
 
 use super::{Context, Registered};
 use crate::error::Result;
-use crate::protocol::{RepositoryStatus, TaskStatus};
+use crate::protocol::{LeaseStatus, RepositoryStatus, TaskStatus};
 use crate::records::Task;
 
 pub fn board(cx: &Context, workspace: &Registered) -> Result<Vec<TaskStatus>> {
@@ -19,18 +19,27 @@ pub fn status(cx: &Context, workspace: &Registered, task: Task) -> Result<TaskSt
         branch: task.branch(),
         base: repository.base.commit.clone(),
         commit: repository.commit.clone(),
+        published: repository.published.clone(),
+        promoted: repository.promoted.clone(),
         git_dir: cx.root.git_dir(&task.workspace, &repository.name).display().to_string(),
     });
-    let lease = cx.slot(&task.workspace, &task.name).lease.lock().clone();
+    let slot = cx.slot(&task.workspace, &task.name);
+    let lease = slot
+        .held
+        .lock()
+        .as_ref()
+        .map(|held| LeaseStatus { lease: held.lease.clone(), pid: held.writer.pid() });
+    let verify = super::review::evidence(cx, workspace, &task)?;
     Ok(TaskStatus {
         repositories: repositories.collect(),
         stage: task.shown_stage(),
         lease,
-        verify_required: workspace.record.verify.is_some(),
-        verify: cx.store.verified(&task)?,
+        verify_required: verify.is_some(),
+        verify: verify.flatten(),
         task: task.name,
         workspace: task.workspace,
         blocked: task.blocked,
+        failure: task.failure,
         last_run: task.last_run,
         checkpoint: task.checkpoint,
         approval: task.approval,

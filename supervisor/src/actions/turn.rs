@@ -1,6 +1,7 @@
 //! One action on a task at a time, and what is held in memory for that task between them.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use leasehold_sandbox::Unconfirmed;
@@ -8,11 +9,11 @@ use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 
 use super::{Context, Registered};
 use crate::error::{Code, Error, Result};
+use crate::executions::{Console, Execution, Log};
 use crate::names::Name;
-use crate::protocol::LeaseStatus;
-use crate::records::{Cause, Event, Task};
+use crate::records::{Cause, Event, Lease, Task};
 use crate::rules::{gates, stages};
-use crate::trees::{Frozen, NeverMounted, Quiescent, Worktree};
+use crate::trees::{Frozen, NeverMounted, Opened, Quiescent, Worktree};
 
 /// How long an action waits for the one before it.
 const PATIENCE: Duration = Duration::from_mins(1);
@@ -24,13 +25,24 @@ const KEEP_MOUNTED: Duration = Duration::from_mins(1);
 pub(super) struct Slot {
     live: Arc<Mutex<Live>>,
     /// Apart from `live`, so that `status` waits for no action.
-    pub lease: Mutex<Option<LeaseStatus>>,
+    pub held: Mutex<Option<Held>>,
+    log: OnceLock<Arc<Log>>,
+}
+
+/// A lease whose command is running.
+#[derive(Clone)]
+pub(super) struct Held {
+    pub lease: Lease,
+    pub writer: Arc<Execution>,
+    pub console: Arc<Console>,
 }
 
 #[derive(Default)]
 pub(super) struct Live {
     pub worktree: Option<Worktree>,
     pub never_mounted: Option<NeverMounted>,
+    /// By uid.
+    pub opened: BTreeMap<u32, Opened>,
     frozen: Option<Arc<Frozen>>,
     used: Option<Instant>,
 }
@@ -58,6 +70,11 @@ pub(super) struct Record<'a> {
 impl Context {
     pub(super) fn slot(&self, workspace: &Name, task: &Name) -> Arc<Slot> {
         self.slots.get((workspace.clone(), task.clone()))
+    }
+
+    pub(super) fn log(&self, task: &Task) -> Arc<Log> {
+        let open = || Arc::new(Log::new(self.root.task_log(&task.workspace, &task.name)));
+        Arc::clone(self.slot(&task.workspace, &task.name).log.get_or_init(open))
     }
 
     pub(super) fn place(&self, workspace: &Name, task: &Name) -> Result<Place> {
@@ -88,7 +105,7 @@ impl Context {
             let Some(mut live) = slot.live.try_lock() else { continue };
             if live.used.is_some_and(|used| used.elapsed() > KEEP_MOUNTED) {
                 live.worktree.take_if(|worktree| !worktree.is_in_use());
-                live.frozen = None;
+                live.frozen.take_if(|frozen| Arc::strong_count(frozen) == 1);
             }
         }
     }
@@ -120,6 +137,12 @@ impl Record<'_> {
 }
 
 impl Live {
+    /// Whether any sandbox has the task's worktree or checkpoint.
+    pub fn is_in_use(&self) -> bool {
+        self.worktree.as_ref().is_some_and(Worktree::is_in_use)
+            || self.frozen.as_ref().is_some_and(|frozen| Arc::strong_count(frozen) > 1)
+    }
+
     /// The task's worktree, mounted if it was not. Blocks the task if an older mount may live.
     pub fn mounted(&mut self, record: &mut Record<'_>) -> Result<&mut Worktree> {
         let worktree = match self.worktree.take() {
@@ -143,7 +166,7 @@ impl Live {
         let worktree = self.mounted(record)?;
         worktree.writer().inspect(|writer| writer.blame(cause));
         let fenced = worktree.fence(grace);
-        *record.slot.lease.lock() = None;
+        *record.slot.held.lock() = None;
         let quiet = fenced.map_err(|unconfirmed| record.block(&unconfirmed))?;
 
         let (task, outcome) = (&mut record.task, quiet.fenced.as_ref());

@@ -1,118 +1,278 @@
-//! `workspace add` and `workspace list`.
+//! `workspace add`, `workspace update` and `workspace list`.
 
 use std::ops::Range;
+use std::path::Path;
 
-use super::{Caller, Context};
+use super::{Caller, Context, bases};
 use crate::error::{Cannot, Code, Result};
-use crate::git::{Managed, Source};
+use crate::files::{open_to_one_user, remove_tree};
+use crate::git::{AsUser, Managed, Source};
 use crate::parallel;
-use crate::protocol::{RepositorySpec, WorkspaceInfo, WorkspaceSpec};
-use crate::records::{Event, Repository, Workspace, without_credentials};
-use crate::trees::remove_tree;
+use crate::protocol::{
+    RepositoryInfo, RepositorySpec, SubmoduleSpec, WorkspaceInfo, WorkspaceSpec,
+};
+use crate::records::{Event, Follows, Placement, Repository, Workspace, without_credentials};
 
 /// Above the uids that systemd gives to containers, and below those that are negative to some programs.
 const SANDBOX_UIDS: Range<u32> = 0x7000_0000..0x7ffe_0000;
 const MAX_REPOSITORIES: usize = 64;
 
 /// Repeating it changes nothing.
-pub fn add(cx: &Context, caller: &Caller<'_>, mut spec: WorkspaceSpec) -> Result<WorkspaceInfo> {
-    spec.repositories.sort_by(|a, b| a.name.cmp(&b.name));
-    check(&spec)?;
-    cx.executions().check(&spec.policy.resolve()?)?;
-    let program = cx.root.program();
-    let repositories =
-        parallel::map(&spec.repositories, |RepositorySpec { name, source, base }| {
-            let base =
-                Source { location: source, program: &program }.base_branch(base.as_deref())?;
-            Ok(Repository { name: name.clone(), source: source.clone(), base })
-        })?;
-
-    let lock = cx.locks.get((spec.name.clone(), None));
-    let _held = lock.lock();
-    let known = cx.store.workspace(&spec.name)?;
-    let uid = known.as_ref().map_or_else(|| unused_uid(cx), |known| Ok(known.uid))?;
-    let workspace =
-        Workspace { name: spec.name, uid, repositories, verify: spec.verify, policy: spec.policy };
+pub fn add(cx: &Context, caller: &Caller<'_>, spec: WorkspaceSpec) -> Result<WorkspaceInfo> {
+    let shared = cx.shared.get(spec.name.clone());
+    let _held = shared.record.lock();
+    let known = cx.workspace(0, &spec.name).ok().map(|known| known.record.clone());
+    let workspace = resolve(cx, caller, spec, known.as_ref())?;
+    let name = &workspace.name;
     match known {
-        None => register(cx, caller, &workspace)?,
-        Some(known) if known == workspace => {}
-        Some(known) => {
-            let message = format_args!("the workspace {} exists, with other settings", known.name);
-            return Err(Code::Conflict.error(message, "choose another name"));
+        Some(known)
+            if known == (Workspace { origin: known.origin.clone(), ..workspace.clone() }) =>
+        {
+            return Ok(info(caller, known));
         }
+        Some(_) => {
+            let hint = format_args!(
+                "change it with `leasehold workspace update {name}`, or choose another name"
+            );
+            return Err(Code::Conflict
+                .error(format_args!("the workspace {name} exists, with other settings"), hint));
+        }
+        None if cx.root.tasks(name).exists() => {
+            let message = format!(
+                "{} holds tasks that the database does not know",
+                cx.root.tasks(name).display()
+            );
+            return Err(
+                Code::Conflict.error(message, "restore the database, or choose another name")
+            );
+        }
+        None => {}
     }
-    Ok(info(workspace))
+    // With no record and no task, this is at most the clones of an attempt that failed.
+    let clear = || {
+        cx.store.unset(&format!("cache/{name}/"))?;
+        remove_tree(&cx.root.git_dirs(name)).cannot("remove a failed clone")
+    };
+    clear()?;
+    register(cx, caller, &workspace, &Event::WorkspaceAdded)
+        .or_else(|error| clear().and(Err(error)))
 }
 
-pub fn list(cx: &Context) -> Result<Vec<WorkspaceInfo>> {
-    Ok(cx.store.workspaces()?.into_iter().map(info).collect())
+/// Tasks keep the repositories, bases and setup output that they pinned.
+pub fn update(cx: &Context, caller: &Caller<'_>, spec: WorkspaceSpec) -> Result<WorkspaceInfo> {
+    let shared = cx.shared.get(spec.name.clone());
+    let _held = shared.record.lock();
+    let known = cx.workspace(0, &spec.name)?;
+    let updated = register(
+        cx,
+        caller,
+        &resolve(cx, caller, spec, Some(&known.record))?,
+        &Event::WorkspaceUpdated,
+    );
+    updated.or_else(|error| admit_owner(cx, &known.record).and(Err(error)))
+}
+
+pub fn list(cx: &Context, caller: &Caller<'_>) -> Vec<WorkspaceInfo> {
+    cx.workspaces(caller.uid)
+        .iter()
+        .map(|workspace| info(caller, workspace.record.clone()))
+        .collect()
+}
+
+/// Checks `spec`, and asks its sources for what it leaves open.
+fn resolve(
+    cx: &Context,
+    caller: &Caller<'_>,
+    mut spec: WorkspaceSpec,
+    known: Option<&Workspace>,
+) -> Result<Workspace> {
+    check(&spec)?;
+    cx.executions().check(&spec.policy.resolve()?)?;
+    let owner = caller.git_as(&spec.owner);
+    spec.repositories.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut repositories =
+        parallel::map(&spec.repositories, |RepositorySpec { name, source: location, base }| {
+            let source = Source::new(location, &owner);
+            source.check_format()?;
+            // The default branch was settled at registration, whatever is checked out today.
+            let same = known.and_then(|known| {
+                known.repositories.iter().find(|old| (&old.name, &old.source) == (name, location))
+            });
+            let follows = Follows::Branch(
+                source.base_branch(base.as_deref().or(same.and_then(Repository::branch)))?,
+            );
+            Ok(Repository {
+                name: name.clone(),
+                source: location.clone(),
+                follows,
+                source_filters: source.checkout().map(|checkout| checkout.filters()),
+            })
+        })?;
+    spec.submodules.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)));
+    let mut places: Vec<_> =
+        repositories.iter().map(|repository| repository.name.to_string()).collect();
+    for wanted in &spec.submodules {
+        repositories.push(submodule(wanted, places.iter().zip(&repositories), &owner)?);
+        places.push(wanted.path.clone());
+    }
+    let mut names = std::collections::BTreeSet::new();
+    if let Some(twin) = repositories.iter().find(|repository| !names.insert(&repository.name)) {
+        return Err(Code::BadRequest.error(
+            format_args!("two repositories are called {}", twin.name),
+            "rename one: `--repo NAME=SOURCE`",
+        ));
+    }
+
+    let WorkspaceSpec { name, owner, commands, filters, policy, origin, .. } = spec;
+    let uid = known.map_or_else(|| unused_uid(cx), |known| Ok(known.uid))?;
+    let trusted = known.map(|known| known.trusted.clone()).unwrap_or_default();
+    Ok(Workspace { name, uid, owner, repositories, commands, filters, policy, trusted, origin })
 }
 
 fn check(spec: &WorkspaceSpec) -> Result<()> {
     let refuse = |message: &str, hint: &str| Err(Code::BadRequest.error(message, hint));
-    if !(1..=MAX_REPOSITORIES).contains(&spec.repositories.len()) {
+    if spec.repositories.is_empty()
+        || spec.repositories.len() + spec.submodules.len() > MAX_REPOSITORIES
+    {
         return refuse("a workspace has from 1 to 64 repositories", "name each with `--repo`");
     }
-    if let Some([twin, _]) = spec.repositories.array_windows().find(|[a, b]| a.name == b.name) {
-        return refuse(
-            &format!("two repositories are called {}", twin.name),
-            "rename one: `--repo NAME=SOURCE`",
-        );
-    }
-    if spec
-        .verify
-        .as_ref()
-        .is_some_and(|command| command.trim().is_empty() || command.contains('\0'))
+    if [&spec.commands.setup, &spec.commands.verify]
+        .into_iter()
+        .flatten()
+        .any(|command| command.trim().is_empty() || command.contains('\0'))
     {
         return refuse(
-            "the verify command is empty, or holds a NUL",
+            "a setup or verify command is empty, or holds a NUL",
             "give a shell command, or leave it out",
+        );
+    }
+    if let Some(path) = spec
+        .filters
+        .values()
+        .flat_map(|filter| &filter.read)
+        .find(|path| path.canonicalize().ok().as_ref() != Some(path))
+    {
+        return refuse(
+            &format!("a filter is to read {}, which is missing or not a real path", path.display()),
+            "give the full path, through no symlink",
         );
     }
     Ok(())
 }
 
-fn register(cx: &Context, caller: &Caller<'_>, workspace: &Workspace) -> Result<()> {
-    let (folder, program) = (cx.root.workspace(&workspace.name), cx.root.program());
-    if folder.join("tasks").exists() {
-        let message =
-            format_args!("{} holds tasks that the database does not know", folder.display());
-        return Err(Code::Conflict.error(message, "restore the database, or choose another name"));
+/// `above` has the repositories so far, each with its `REPO/PATH`.
+fn submodule<'a>(
+    wanted: &SubmoduleSpec,
+    above: impl Iterator<Item = (&'a String, &'a Repository)>,
+    owner: &AsUser,
+) -> Result<Repository> {
+    let refuse = |why: &str| {
+        Code::BadRequest.error(
+            format_args!("the submodule {} {why}", wanted.path),
+            "name it as `--submodule REPO/PATH=SOURCE`",
+        )
+    };
+    let inside = above.filter_map(|(place, parent)| {
+        Some((parent, wanted.path.strip_prefix(place.as_str())?.strip_prefix('/')?))
+    });
+    let (parent, path) = inside
+        .min_by_key(|(_, path)| path.len())
+        .ok_or_else(|| refuse("is in none of the repositories"))?;
+    let in_checkout = || {
+        Some(format!("{}/{path}", parent.source))
+            .filter(|folder| Path::new(folder).join(".git").exists())
+    };
+    let location = wanted
+        .source
+        .clone()
+        .or_else(in_checkout)
+        .ok_or_else(|| refuse("is not checked out in its parent's source"))?;
+    let words: Vec<_> = wanted
+        .path
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    Ok(Repository {
+        name: words.join("-").chars().take(64).collect::<String>().parse()?,
+        source_filters: Source::new(&location, owner).checkout().map(|checkout| checkout.filters()),
+        source: location,
+        follows: Follows::Submodule(Placement {
+            parent: parent.name.clone(),
+            path: path.to_owned(),
+        }),
+    })
+}
+
+fn register(
+    cx: &Context,
+    caller: &Caller<'_>,
+    workspace: &Workspace,
+    event: &Event<'_>,
+) -> Result<WorkspaceInfo> {
+    admit_owner(cx, workspace)?;
+    for repository in &workspace.repositories {
+        Managed::create(&cx.root.git_dir(&workspace.name, &repository.name))?;
     }
-    // With no record and no task, this is at most the clones of an attempt that failed.
-    let clear = || remove_tree(&folder).cannot(format_args!("remove {}", folder.display()));
-    clear()?;
-    let cloned = parallel::map(&workspace.repositories, |Repository { name, source, base }| {
-        let managed = Managed::create(&cx.root.git_dir(&workspace.name, name))?;
-        managed.fetch(&Source { location: source, program: &program }, base, || {
-            caller.progress(format_args!("cloning {name}"))
-        })
-    });
-    let recorded = cloned.and_then(|_| {
-        cx.store.put_workspace(workspace, cx.stamp(caller.uid), &Event::WorkspaceAdded)
-    });
-    recorded.or_else(|error| clear().and(Err(error)))
+    let targets = bases::targets(cx, caller, workspace, true)?;
+    if let Some(missing) = workspace
+        .repositories
+        .iter()
+        .find(|repository| !targets.iter().any(|target| target.repository == *repository))
+    {
+        let path = missing.within().map_or("", |within| &within.path);
+        return Err(Code::NotFound.error(
+            format_args!("the base has no submodule at {path}"),
+            "`git submodule status` lists those that it has",
+        ));
+    }
+    bases::note_differences(caller, workspace, &targets, true);
+    if bases::supplied(workspace, &targets).is_ok_and(|supplied| {
+        !supplied.0.is_empty() && !workspace.trusted.contains(&supplied.digest())
+    }) {
+        caller.note("the commands in .leasehold.toml run only once you have approved them: `leasehold trust`");
+    }
+    cx.save_workspace(workspace.clone(), caller.uid, event)?;
+    Ok(info(caller, workspace.clone()))
+}
+
+/// The owner's git borrows the managed objects.
+fn admit_owner(cx: &Context, workspace: &Workspace) -> Result<()> {
+    open_to_one_user(&cx.root.git_dirs(&workspace.name), workspace.owner.uid)
+        .cannot("let the owner read the managed repositories")
 }
 
 /// Drawn at random, so that two state roots on one host are unlikely to share one.
 pub(super) fn unused_uid(cx: &Context) -> Result<u32> {
-    let taken: Vec<_> = cx.store.workspaces()?.iter().map(|workspace| workspace.uid).collect();
     loop {
-        let mut random = [0; 4];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())
-            .cannot("draw a uid")?;
-        let uid = SANDBOX_UIDS.start
-            + u32::from_ne_bytes(random) % (SANDBOX_UIDS.end - SANDBOX_UIDS.start);
-        if !taken.contains(&uid) && !matches!(nix::unistd::User::from_uid(uid.into()), Ok(Some(_)))
-        {
+        let uid =
+            SANDBOX_UIDS.start + super::random()? as u32 % (SANDBOX_UIDS.end - SANDBOX_UIDS.start);
+        let is_taken = cx.workspaces(0).iter().any(|workspace| workspace.record.uid == uid);
+        if !is_taken && !matches!(nix::unistd::User::from_uid(uid.into()), Ok(Some(_))) {
             return Ok(uid);
         }
     }
 }
 
-fn info(Workspace { name, mut repositories, verify, .. }: Workspace) -> WorkspaceInfo {
-    for repository in &mut repositories {
-        repository.source = without_credentials(&repository.source);
+fn info(
+    caller: &Caller<'_>,
+    Workspace { name, owner, repositories, commands, origin, .. }: Workspace,
+) -> WorkspaceInfo {
+    let describe = |repository: &Repository| RepositoryInfo {
+        name: repository.name.clone(),
+        source: without_credentials(&repository.source),
+        base: repository.branch().map(str::to_owned),
+        within: repository.within().cloned(),
+    };
+    let (repositories, origin) = (
+        repositories.iter().map(describe).collect(),
+        if caller.uid == 0 { origin } else { Default::default() },
+    );
+    WorkspaceInfo {
+        name,
+        owner: owner.name,
+        repositories,
+        setup: commands.setup,
+        verify: commands.verify,
+        origin,
     }
-    WorkspaceInfo { name, repositories, verify }
 }

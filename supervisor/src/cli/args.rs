@@ -6,6 +6,12 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::workspace::WorkspaceArgs;
+use crate::protocol::Port;
+
+pub const RUN_TTL: Duration = Duration::from_mins(30);
+pub const SHELL_TTL: Duration = Duration::from_hours(8);
+
 /// Run coding agents you do not trust, under leases that the kernel enforces.
 #[derive(Parser)]
 #[command(
@@ -40,23 +46,63 @@ pub enum Command {
     Init(super::init::InitArgs),
     /// Register and list sets of repositories
     #[command(subcommand)]
-    Workspace(WorkspaceCommand),
+    Workspace(Box<WorkspaceCommand>),
     /// Create tasks
     #[command(subcommand)]
     Task(TaskCommand),
+    /// Show the commands in the bases' .leasehold.toml files, and approve them
+    Trust {
+        /// Approve the commands that were shown with this hash
+        #[arg(value_name = "HASH")]
+        named: Option<String>,
+        /// The same as HASH
+        #[arg(long, conflicts_with = "named")]
+        hash: Option<String>,
+    },
     /// Run a command under the task's write lease, creating the task if it is new
     Run {
         task: String,
-        /// Fence the current writer first
-        #[arg(long)]
-        takeover: bool,
-        /// End the lease after this long
-        #[arg(long, default_value = "30m", value_parser = duration, value_name = "TIME")]
-        ttl: Duration,
         #[command(flatten)]
-        grace: Grace,
+        lease: LeaseArgs,
         #[command(flatten)]
         cmd: Cmd,
+    },
+    /// Run your shell under the task's write lease
+    Shell {
+        task: String,
+        #[command(flatten)]
+        lease: LeaseArgs,
+        #[command(flatten)]
+        ports: Ports,
+    },
+    /// Connect this terminal to a detached writer; Ctrl-] detaches again
+    Attach { task: String },
+    /// Print what the task's writers have printed
+    Logs {
+        task: String,
+        /// Go on until the writer ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Fence the writer, and leave the task writable
+    Stop {
+        task: String,
+        /// Give it this long after SIGTERM
+        #[arg(long, default_value = "5s", value_parser = duration, value_name = "TIME")]
+        grace: Duration,
+    },
+    /// Extend the lease
+    Renew {
+        task: String,
+        /// End it this long from now
+        #[arg(long, default_value = "30m", value_parser = duration, value_name = "TIME")]
+        ttl: Duration,
+    },
+    /// Make an ignored file or folder part of the task's checkpoints
+    Promote {
+        task: String,
+        #[arg(value_name = "REPO/PATH")]
+        path: String,
     },
     /// Run a command on the live tree, read-only; this is not a review
     Inspect {
@@ -86,10 +132,16 @@ pub enum Command {
     /// Run the workspace's verify command in a disposable copy of the frozen task
     Verify {
         task: String,
+        #[command(flatten)]
+        ports: Ports,
         /// Run this instead; it meets no gate
         #[arg(last = true, value_name = "CMD")]
         argv: Vec<OsString>,
     },
+    /// Mount the frozen tree read-only in a folder that only you can enter, and print its path
+    Open { task: String },
+    /// Take that folder away
+    Close { task: String },
     /// Approve a checkpoint, if it is the current one
     Approve {
         task: String,
@@ -111,6 +163,26 @@ pub enum Command {
         #[arg(short, long, allow_hyphen_values = true)]
         message: String,
     },
+    /// Push the committed task's branches to their sources
+    Publish {
+        task: String,
+        /// Open no pull request; this version cannot
+        #[arg(long, required = true)]
+        no_pr: bool,
+    },
+    /// Cancel a task, and keep its work
+    Drop { task: String },
+    /// Reopen a dropped task as it was left, less its approval
+    Restore { task: String },
+    /// Remove unused layers, and dropped tasks that hold no work
+    Cleanup {
+        /// Only say what would go, and what stays
+        #[arg(long)]
+        dry_run: bool,
+        /// Delete this dropped task, work and all
+        #[arg(long, value_name = "TASK")]
+        force: Vec<String>,
+    },
     /// Try a blocked task's fence again
     Recover { task: String },
     /// Show the board, or one task
@@ -128,30 +200,12 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum WorkspaceCommand {
     /// Register a workspace
+    #[command(mut_arg("name", |name| name.required_unless_present("file")), mut_arg("repo", |repo| repo.required_unless_present("file")))]
     Add(WorkspaceArgs),
+    /// Read a workspace's files again, and change what the arguments name
+    Update(WorkspaceArgs),
     /// List the workspaces
     List,
-}
-
-#[derive(Args, Default)]
-pub struct WorkspaceArgs {
-    #[arg(required_unless_present = "file")]
-    pub name: Option<String>,
-    /// A repository; REPO defaults to the last part of the path, less `.git`
-    #[arg(long, num_args = 1.., value_name = "[REPO=]URL_OR_PATH", required_unless_present = "file")]
-    pub repo: Vec<String>,
-    /// The branch on which tasks are based [default: each repository's default branch]
-    #[arg(long, value_name = "BRANCH")]
-    pub base: Option<String>,
-    /// The shell command that must pass before a commit
-    #[arg(long, value_name = "CMD")]
-    pub verify: Option<String>,
-    /// A policy file [default: the built-in `default`]
-    #[arg(long, value_name = "FILE")]
-    pub policy: Option<PathBuf>,
-    /// Take all of this from a TOML file; other arguments override it
-    #[arg(long, value_name = "FILE")]
-    pub file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -166,7 +220,31 @@ pub enum TaskCommand {
 }
 
 #[derive(Args)]
+pub struct LeaseArgs {
+    /// Fence the current writer first
+    #[arg(long)]
+    pub takeover: bool,
+    /// End the lease after this long [default: 30m, or 8h for a shell]
+    #[arg(long, value_parser = duration, value_name = "TIME")]
+    pub ttl: Option<Duration>,
+    /// Return at once, and leave it running on a terminal of its own
+    #[arg(short, long)]
+    pub detach: bool,
+    #[command(flatten)]
+    pub grace: Grace,
+}
+
+#[derive(Args)]
+pub struct Ports {
+    /// Let the host's loopback reach this port of the sandbox's
+    #[arg(long, value_parser = port, value_name = "[HOST_PORT:]PORT")]
+    pub port: Vec<Port>,
+}
+
+#[derive(Args)]
 pub struct Cmd {
+    #[command(flatten)]
+    pub ports: Ports,
     /// The program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     pub argv: Vec<OsString>,
@@ -185,6 +263,8 @@ impl Command {
         matches!(
             self,
             Self::Run { .. }
+                | Self::Shell { .. }
+                | Self::Attach { .. }
                 | Self::Inspect { .. }
                 | Self::Review { .. }
                 | Self::Verify { .. }
@@ -201,4 +281,14 @@ fn duration(text: &str) -> Result<Duration, String> {
     parsed.ok_or_else(|| {
         "give a time of up to a year, with its unit, such as 90s, 30m or 2h".to_owned()
     })
+}
+
+fn port(text: &str) -> Result<Port, String> {
+    let (host, sandbox) = text.split_once(':').unwrap_or((text, text));
+    let number = |text: &str| {
+        text.parse::<std::num::NonZeroU16>()
+            .map(Into::into)
+            .map_err(|_| "give a port from 1 to 65535".to_owned())
+    };
+    Ok(Port { host: number(host)?, sandbox: number(sandbox)? })
 }

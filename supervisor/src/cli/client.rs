@@ -1,5 +1,6 @@
 //! Calling the supervisor, which is started first if there is none.
 
+use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressFinish};
 use leasehold_sandbox::Channel;
 
+use super::render::Output;
 use super::text;
 use crate::error::{Cannot, Code, Error, Result};
 use crate::names::Name;
@@ -22,34 +24,78 @@ const PATIENCE: Duration = Duration::from_mins(1);
 pub struct Client {
     pub root: StateRoot,
     pub workspace: Option<Name>,
+    pub output: Output,
+    /// Those that have come, if they are to go into JSON.
+    notes: RefCell<Vec<String>>,
 }
 
-/// What came next, other than progress, with the descriptor that came with it.
+/// What came next, other than progress and notes, with the descriptors that came with it.
 pub enum Heard {
-    Started(Option<OwnedFd>),
+    Started(Vec<OwnedFd>),
     Done(Reply, Option<OwnedFd>),
 }
 
 impl Client {
+    pub fn new(root: StateRoot, workspace: Option<Name>, output: Output) -> Self {
+        Self { root, workspace, output, notes: RefCell::default() }
+    }
+
     pub fn call(&self, request: Request) -> Result<(Reply, Option<OwnedFd>)> {
-        let channel = self.connect()?;
-        self.send(&channel, request, &[])?;
-        match hear(&channel)? {
+        match self.hear(&self.open(request, &[])?, || Ok(()))? {
             Heard::Done(reply, attached) => Ok((reply, attached)),
             Heard::Started(_) => Err(out_of_turn()),
         }
     }
 
-    pub fn send(&self, channel: &Channel, request: Request, fds: &[BorrowedFd<'_>]) -> Result<()> {
-        let folder = std::env::current_dir()
-            .ok()
-            .and_then(|folder| folder.into_os_string().into_string().ok());
-        channel
-            .send(
-                &Call { version: VERSION, workspace: self.workspace.clone(), folder, request },
-                fds,
-            )
-            .map_err(lost)
+    /// Returns the exit status.
+    pub fn show(&self, reply: &Reply) -> Result<u8> {
+        self.output.reply(reply, self.notes.take())
+    }
+
+    /// Connects, and sends `request`.
+    pub fn open(&self, request: Request, fds: &[BorrowedFd<'_>]) -> Result<Channel> {
+        let env = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let (workspace, interactive) = (self.workspace.clone(), io::stderr().is_terminal());
+        let call = Call {
+            version: VERSION,
+            workspace,
+            folders: folders(),
+            env: env.collect(),
+            interactive,
+            request,
+        };
+        let channel = self.connect()?;
+        // A supervisor that refuses to read this has left its reason to be heard.
+        let _ = channel.send(&call, fds);
+        Ok(channel)
+    }
+
+    /// Shows progress on a terminal meanwhile. Calls `wait` before each message.
+    pub fn hear(&self, channel: &Channel, wait: impl Fn() -> Result<()>) -> Result<Heard> {
+        let mut spinner = None;
+        loop {
+            wait()?;
+            let (update, mut fds) = channel.receive().map_err(lost)?;
+            match update {
+                Update::Started => return Ok(Heard::Started(fds)),
+                Update::Done(result) => return Ok(Heard::Done((*result)?, fds.pop())),
+                Update::Note(note) if self.output.json => self.notes.borrow_mut().push(note),
+                Update::Note(note) => {
+                    spinner = None;
+                    self.output.note(text::line(&note));
+                }
+                Update::Progress(doing) if io::stderr().is_terminal() => {
+                    let spinner = spinner.get_or_insert_with(|| {
+                        ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)
+                    });
+                    spinner.set_message(text::line(&doing));
+                    spinner.enable_steady_tick(Duration::from_millis(100));
+                }
+                Update::Progress(_) => {}
+            }
+        }
     }
 
     pub fn connect(&self) -> Result<Channel> {
@@ -71,7 +117,7 @@ impl Client {
             if !rustix::process::geteuid().is_root() {
                 return Err(unreachable(
                     Code::Denied,
-                    "only root may call it: run this with sudo, outside any sandbox",
+                    "only root can start it: run `sudo leasehold status` once, outside any sandbox",
                 ));
             }
             if start.elapsed() > PATIENCE {
@@ -112,24 +158,20 @@ impl Client {
     }
 }
 
-/// Shows progress on a terminal while it waits.
-pub fn hear(channel: &Channel) -> Result<Heard> {
-    let mut spinner = None;
-    loop {
-        let (update, mut fds) = channel.receive().map_err(lost)?;
-        match update {
-            Update::Started => return Ok(Heard::Started(fds.pop())),
-            Update::Done(result) => return Ok(Heard::Done((*result)?, fds.pop())),
-            Update::Progress(doing) if io::stderr().is_terminal() => {
-                let spinner = spinner.get_or_insert_with(|| {
-                    ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear)
-                });
-                spinner.set_message(text::line(&doing));
-                spinner.enable_steady_tick(Duration::from_millis(100));
-            }
-            Update::Progress(_) => {}
-        }
-    }
+/// The current folder, and if that is in a linked worktree, a folder of the main one.
+fn folders() -> Vec<String> {
+    let Ok(here) = std::env::current_dir() else { return Vec::new() };
+    let main = here.ancestors().find(|folder| folder.join(".git").exists()).and_then(|top| {
+        let link = top
+            .join(".git")
+            .is_file()
+            .then(|| std::fs::read_to_string(top.join(".git")).ok())??;
+        top.join(link.strip_prefix("gitdir: ")?.trim_end()).canonicalize().ok()
+    });
+    [Some(here), main]
+        .into_iter()
+        .filter_map(|folder| folder?.into_os_string().into_string().ok())
+        .collect()
 }
 
 fn lost(cause: io::Error) -> Error {

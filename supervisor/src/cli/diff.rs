@@ -6,9 +6,10 @@ use std::os::fd::OwnedFd;
 
 use anstyle::Style;
 
-use super::render::{BAD, BOLD, GOOD, NOTE, Output};
-use super::{client, text};
-use crate::error::{Cannot, Result};
+use super::client;
+use super::render::{self, Output};
+use super::text::{self, BAD, BOLD, GOOD, NOTE};
+use crate::error::Result;
 use crate::protocol::{DiffInfo, Reply};
 
 /// Git and `patch` skip what comes before the first header, so the mark stays with a saved patch.
@@ -20,13 +21,10 @@ pub fn show(output: Output, task: &str, reply: (Reply, Option<OwnedFd>)) -> Resu
     let printed = patch
         .rewind()
         .and_then(|()| if output.json { print_json(&info, patch) } else { print(&info, patch) });
-    printed
-        .or_else(
-            |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
-        )
-        .cannot("print the patch")?;
+    render::printed(printed)?;
     output.notices(&info.notices);
     match &info.checkpoint {
+        Some(_) if info.needs_verify => output.next(format_args!("leasehold verify {task}")),
         Some(digest) => {
             output.next(format_args!("leasehold approve {task} --checkpoint {}", digest.short()))
         }
@@ -38,7 +36,7 @@ pub fn show(output: Output, task: &str, reply: (Reply, Option<OwnedFd>)) -> Resu
 fn print_json(info: &DiffInfo, mut patch: File) -> io::Result<()> {
     let mut bytes = Vec::new();
     io::Read::read_to_end(&mut patch, &mut bytes)?;
-    let DiffInfo { checkpoint, provisional, notices } = info;
+    let DiffInfo { checkpoint, provisional, notices, .. } = info;
     let patch = String::from_utf8_lossy(&bytes);
     let value = serde_json::json!({"checkpoint": checkpoint, "provisional": provisional, "notices": notices, "patch": patch});
     writeln!(io::stdout(), "{value}")

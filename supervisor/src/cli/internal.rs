@@ -14,7 +14,7 @@ pub fn main(arguments: &[OsString]) -> Option<ExitCode> {
         ("internal", "launcher", []) => {
             leasehold_sandbox::serve_launches().cannot("serve launches")
         }
-        ("internal", "helper", [job]) => helper::main(job.to_str()?),
+        ("internal", "helper", []) => helper::main(),
         ("internal", "upload-pack", [path]) => {
             Err(git::serve_upload_pack(Path::new(path))).cannot("run git upload-pack")
         }

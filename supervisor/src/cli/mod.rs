@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod describe;
 mod diff;
 mod files;
 mod init;
@@ -11,18 +12,22 @@ mod session;
 mod stdio;
 mod supervisor;
 mod text;
+mod workspace;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::args::{Cli, Command, TaskCommand, WorkspaceCommand};
+use self::args::{Cli, Cmd, Command, LeaseArgs, TaskCommand, WorkspaceCommand};
 use self::client::Client;
 use self::render::Output;
+use self::session::Session;
+use self::workspace::WorkspaceArgs;
 use crate::error::{Code, Result};
-use crate::git::program::Run;
-use crate::protocol::{self, Identity, LeaseTerms, Reply, Request};
+use crate::names::{Digest, Name};
+use crate::protocol::{self, LeaseTerms, Reply, Request, TrustInfo};
 use crate::state_root::StateRoot;
 
 const REFUSED: u8 = 1;
@@ -34,15 +39,17 @@ pub fn main() -> ExitCode {
     if let Some(status) = internal::main(&arguments) {
         return status;
     }
-    let cli = match Cli::try_parse_from(&arguments) {
+    let Cli { workspace, json, command } = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) => return usage(&error, &arguments),
     };
-    let (output, refused) = (
-        Output { json: cli.json },
-        if cli.command.runs_a_command() { REFUSED_TO_RUN } else { REFUSED },
-    );
-    ExitCode::from(run(cli, output).unwrap_or_else(|error| {
+    let (output, refused) =
+        (Output { json }, if command.runs_a_command() { REFUSED_TO_RUN } else { REFUSED });
+    let workspace = workspace.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose();
+    let status = workspace.and_then(|workspace| {
+        run(&Client::new(StateRoot::from_environment(), workspace, output), command)
+    });
+    ExitCode::from(status.unwrap_or_else(|error| {
         output.error(&error);
         refused
     }))
@@ -61,89 +68,160 @@ fn usage(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
 }
 
 /// Returns the exit status.
-fn run(cli: Cli, output: Output) -> Result<u8> {
-    let workspace =
-        cli.workspace.filter(|name| !name.is_empty()).map(|name| name.parse()).transpose()?;
-    let client = Client { root: StateRoot::from_environment(), workspace };
-    let ask = |request| client.call(request).and_then(|(reply, _)| output.reply(&reply));
-    let sandboxed =
-        |argv, next: Option<String>, request: &dyn Fn(protocol::Command) -> Result<Request>| {
-            session::run(&client, argv, request).map(|outcome| output.outcome(&outcome, next))
+fn run(client: &Client, command: Command) -> Result<u8> {
+    let output = client.output;
+    let ask = |request| client.call(request).and_then(|(reply, _)| client.show(&reply));
+    // Runs a command on a task, after which `status` says what is next.
+    let on_task =
+        |task: String, Cmd { argv, ports }, request: fn(Name, protocol::Command) -> Request| {
+            let (name, session) = (task.parse()?, Session { client, argv, ports: ports.port });
+            Ok(output.outcome(
+                &session.run(|command| request(name, command))?,
+                Some(format!("leasehold status {task}")),
+            ))
         };
-    match cli.command {
-        Command::Doctor => output.reply(&Reply::Checks(supervisor::doctor(&client))),
+    match command {
+        Command::Doctor => client.show(&Reply::Checks(supervisor::doctor(client))),
         Command::Serve { on_demand } => supervisor::serve(&client.root, on_demand).map(|()| 0),
         Command::Shutdown => {
-            supervisor::shutdown(&client).and_then(|()| output.reply(&Reply::Stopped))
+            supervisor::shutdown(client).and_then(|()| client.show(&Reply::Stopped))
         }
+        Command::Exec { policy, cmd: Cmd { argv, ports } } => {
+            let (policy, session) =
+                (files::policy(policy.as_deref())?, Session { client, argv, ports: ports.port });
+            Ok(output.outcome(&session.run(|command| Request::Exec { policy, command })?, None))
+        }
+
         Command::Init(args) => {
-            client.connect()?;
-            let Some(file) = init::prepare(&client.root, args, output)? else { return Ok(0) };
-            let args = args::WorkspaceArgs { file: Some(file), ..Default::default() };
-            ask(Request::WorkspaceAdd(files::workspace(args)?))
+            // The supervisor makes the state root, in which `init` writes its files.
+            if rustix::process::geteuid().is_root() && !args.dry_run {
+                client.connect()?;
+            }
+            init::prepare(&client.root, args, output)?
+                .map_or(Ok(0), |file| ask(WorkspaceArgs::from_file(file).add()?))
         }
-        Command::Workspace(WorkspaceCommand::Add(args)) => {
-            ask(Request::WorkspaceAdd(files::workspace(args)?))
+        Command::Workspace(command) => ask(match *command {
+            WorkspaceCommand::Add(args) => args.add()?,
+            WorkspaceCommand::Update(args) => args.update(client)?,
+            WorkspaceCommand::List => Request::WorkspaceList,
+        }),
+        Command::Trust { hash, named } => {
+            trust(client, hash.or(named).map(|hash| hash.parse()).transpose()?)
         }
-        Command::Workspace(WorkspaceCommand::List) => ask(Request::WorkspaceList),
+
         Command::Task(TaskCommand::New { task, no_fetch }) => {
             ask(Request::TaskNew { task: task.parse()?, fetch: !no_fetch })
         }
-        Command::Run { task, takeover, ttl, grace, cmd } => {
-            sandboxed(cmd.argv, Some(format!("leasehold freeze {task}")), &|command| {
-                Ok(Request::Run {
-                    task: task.parse()?,
-                    lease: LeaseTerms { ttl, takeover, grace: grace.grace },
-                    command,
-                })
-            })
+        Command::Run { task, lease, cmd } => {
+            write(client, task.parse()?, lease, args::RUN_TTL, cmd)
         }
-        Command::Inspect { task, cmd } => sandboxed(cmd.argv, None, &|command| {
-            Ok(Request::Inspect { task: task.parse()?, command })
-        }),
+        Command::Shell { task, lease, ports } => {
+            write(client, task.parse()?, lease, args::SHELL_TTL, Cmd { argv: vec![shell()], ports })
+        }
+        Command::Attach { task } => {
+            match session::attach(client, Request::Attach { task: task.parse()? })? {
+                Some(outcome) => {
+                    Ok(output.outcome(&outcome, Some(format!("leasehold status {task}"))))
+                }
+                None => ask(Request::Status { task: Some(task.parse()?) }),
+            }
+        }
+        Command::Logs { task, follow } => {
+            session::logs(client, Request::Logs { task: task.parse()?, follow }).map(|()| 0)
+        }
+        Command::Stop { task, grace } => ask(Request::Stop { task: task.parse()?, grace }),
+        Command::Renew { task, ttl } => ask(Request::Renew { task: task.parse()?, ttl }),
+        Command::Inspect { task, cmd } => {
+            on_task(task, cmd, |task, command| Request::Inspect { task, command })
+        }
+        Command::Promote { task, path } => ask(Request::Promote { task: task.parse()?, path }),
+        Command::Recover { task } => ask(Request::Recover { task: task.parse()? }),
+
         Command::Freeze { task, grace } => {
-            let status = ask(Request::Freeze { task: task.parse()?, grace: grace.grace })?;
-            output.next(format_args!("leasehold diff {task}"));
-            Ok(status)
+            ask(Request::Freeze { task: task.parse()?, grace: grace.grace })
+                .inspect(|_| output.next(format_args!("leasehold diff {task}")))
         }
         Command::Diff { task, binary } => {
             diff::show(output, &task, client.call(Request::Diff { task: task.parse()?, binary })?)
         }
         Command::Review { task, cmd } => {
-            sandboxed(cmd.argv, Some(format!("leasehold status {task}")), &|command| {
-                Ok(Request::Review { task: task.parse()?, command })
-            })
+            on_task(task, cmd, |task, command| Request::Review { task, command })
         }
-        Command::Verify { task, argv } => {
-            sandboxed(argv, Some(format!("leasehold status {task}")), &|command| {
-                Ok(Request::Verify { task: task.parse()?, command })
-            })
+        Command::Verify { task, ports, argv } => {
+            on_task(task, Cmd { argv, ports }, |task, command| Request::Verify { task, command })
         }
+        Command::Open { task } => ask(Request::Open { task: task.parse()? }).inspect(|_| {
+            output.next(format_args!(
+                "open that folder in your editor, then `leasehold close {task}`"
+            ))
+        }),
+        Command::Close { task } => ask(Request::Close { task: task.parse()? }),
         Command::Approve { task, checkpoint } => {
             ask(Request::Approve { task: task.parse()?, digest: checkpoint.parse()? })
         }
         Command::Back { task, message } => {
             ask(Request::Back { task: task.parse()?, note: message })
         }
-        Command::Commit { task, message } => {
-            ask(Request::Commit { task: task.parse()?, message, author: git_identity() })
-        }
-        Command::Recover { task } => ask(Request::Recover { task: task.parse()? }),
+        Command::Commit { task, message } => ask(Request::Commit { task: task.parse()?, message }),
+        Command::Publish { task, .. } => ask(Request::Publish { task: task.parse()? }),
+
+        Command::Drop { task } => ask(Request::Drop { task: task.parse()? }),
+        Command::Restore { task } => ask(Request::Restore { task: task.parse()? }),
+        Command::Cleanup { dry_run, force } => ask(Request::Cleanup {
+            dry_run,
+            force: force.iter().map(|task| task.parse()).collect::<Result<_>>()?,
+        }),
         Command::Status { task } => {
             ask(Request::Status { task: task.map(|task| task.parse()).transpose()? })
         }
-        Command::Exec { policy, cmd } => sandboxed(cmd.argv, None, &|command| {
-            Ok(Request::Exec { policy: files::policy(policy.as_deref())?, command })
-        }),
     }
 }
 
-/// Who git would say is committing, if the caller has told it.
-fn git_identity() -> Option<Identity> {
-    let ident = std::process::Command::new("git")
-        .args(["-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT"])
-        .text()
-        .ok()?;
-    let (name, rest) = ident.split_once(" <")?;
-    Some(Identity { name: name.to_owned(), email: rest.split_once('>')?.0.to_owned() })
+/// `run` and `shell`.
+fn write(
+    client: &Client,
+    task: Name,
+    lease: LeaseArgs,
+    usual_ttl: std::time::Duration,
+    cmd: Cmd,
+) -> Result<u8> {
+    let LeaseArgs { takeover, ttl, detach, grace } = lease;
+    let lease = LeaseTerms { detach, takeover, ttl: ttl.unwrap_or(usual_ttl), grace: grace.grace };
+    let session = Session { client, argv: cmd.argv, ports: cmd.ports.port };
+    let request = |command| Request::Run { task: task.clone(), lease, command };
+    match if detach { session.detach(request)? } else { Some(session.run(request)?) } {
+        Some(outcome) => {
+            Ok(client.output.outcome(&outcome, Some(format!("leasehold freeze {task}"))))
+        }
+        None => client.show(&client.call(Request::Status { task: Some(task) })?.0),
+    }
+}
+
+/// The caller's own, if it is where sandboxes see programs.
+fn shell() -> OsString {
+    let is_usable = |path: &OsString| {
+        ["/usr", "/bin"].iter().any(|top| Path::new(path).starts_with(top))
+            && Path::new(path).is_file()
+    };
+    std::env::var_os("SHELL")
+        .into_iter()
+        .chain(["/bin/bash".into()])
+        .find(is_usable)
+        .unwrap_or_else(|| "/bin/sh".into())
+}
+
+/// A person at a terminal approves just what they were shown.
+fn trust(client: &Client, digest: Option<Digest>) -> Result<u8> {
+    let (reply, _) = client.call(Request::Trust { digest })?;
+    client.show(&reply)?;
+    match reply {
+        Reply::Trust(TrustInfo { hash: Some(hash), trusted: false, .. }) if !client.output.json => {
+            if init::can_ask() && init::confirm("Approve these commands?", false)? {
+                return trust(client, Some(hash));
+            }
+            client.output.next(format_args!("leasehold trust {}", hash.hex()));
+        }
+        _ => client.output.next("leasehold run TASK -- CMD"),
+    }
+    Ok(0)
 }

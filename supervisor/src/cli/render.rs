@@ -1,23 +1,18 @@
 //! Replies as people read them. The result goes to stdout; notes and the next step go to stderr.
 
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use anstyle::{AnsiColor, Style};
-use bytesize::ByteSize;
-use leasehold_sandbox::Limit;
+use anstyle::Style;
 use serde_json::json;
 
-use super::text::{line, paragraph};
+use super::describe::{self, explain, limit_hit, why_fenced};
+use super::text::{BAD, NOTE, line, paragraph};
 use crate::error::{Cannot, Error, Result};
-use crate::protocol::{Check, Reply, TaskStatus, WorkspaceInfo};
-use crate::records::{Cause, Ending, Notice, Outcome, Reason, Stage};
+use crate::protocol::Reply;
+use crate::records::{Ending, Notice, Outcome};
 
-pub const BOLD: Style = Style::new().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const NOTE: Style = AnsiColor::Cyan.on_default();
-
+const FIRST_STEP: &str = "leasehold init, in a repository";
 /// More notices of one kind than this are only counted. `--json` has them all.
 const MOST_NOTICES: usize = 10;
 
@@ -27,56 +22,61 @@ pub struct Output {
 }
 
 impl Output {
-    /// Returns the exit status.
-    pub fn reply(self, reply: &Reply) -> Result<u8> {
+    /// `notes` are those that have not been shown. Returns the exit status.
+    pub fn reply(self, reply: &Reply, notes: Vec<String>) -> Result<u8> {
         let failed = matches!(reply, Reply::Checks(checks) if checks.iter().any(|check| !check.ok));
-        let (value, text, next) = match reply {
+        let step = |command: &str| Some(command.to_owned());
+        let (mut value, text, next) = match reply {
             Reply::Checks(checks) => (
                 json!({"ok": !failed, "checks": checks}),
-                findings(checks),
-                (!failed).then(|| "leasehold workspace add NAME --repo PATH".into()),
+                describe::findings(checks),
+                step(FIRST_STEP).filter(|_| !failed),
             ),
             Reply::Stopped => {
                 (json!({"running": false}), "the supervisor is stopped\n".into(), None)
             }
             Reply::Workspace(one) => (
                 json!(one),
-                workspace(one),
+                describe::workspace(one),
                 Some(format!("leasehold -w {} run TASK -- CMD", one.name)),
             ),
             Reply::Workspaces(all) => (
                 json!(all),
-                all.iter().map(workspace).collect(),
-                all.is_empty().then(|| "leasehold workspace add NAME --repo PATH".into()),
+                all.iter().map(describe::workspace).collect(),
+                step(FIRST_STEP).filter(|_| all.is_empty()),
             ),
-            Reply::Task(task) => (json!(task), details(task), Some(next_step(task))),
+            Reply::Trust(info) => (json!(info), describe::trust(info), None),
+            Reply::Task(task) => (json!(task), describe::details(task), describe::next_step(task)),
             Reply::Board(tasks) => (
                 json!(tasks),
-                board(tasks),
-                Some(
-                    if tasks.is_empty() {
-                        "leasehold run TASK -- CMD"
-                    } else {
-                        "leasehold status TASK"
-                    }
-                    .into(),
-                ),
+                describe::board(tasks),
+                step(if tasks.is_empty() {
+                    "leasehold run TASK -- CMD"
+                } else {
+                    "leasehold status TASK"
+                }),
             ),
             Reply::Checkpoint(checkpoint) => {
                 (json!(checkpoint), format!("{}\n", checkpoint.digest), None)
             }
-            Reply::Diff(_) | Reply::Outcome(_) => return Err(super::client::out_of_turn()),
+            Reply::Opened(path) => (json!({"path": path}), format!("{}\n", line(path)), None),
+            Reply::Cleanup(info) => (
+                json!(info),
+                describe::cleanup(info),
+                step("leasehold cleanup").filter(|_| info.dry_run),
+            ),
+            Reply::Diff(_) | Reply::Outcome(_) | Reply::Logged => {
+                return Err(Error::failed("this reply has no form of its own"));
+            }
         };
-        let printed = if self.json {
+        if let Some(object) = value.as_object_mut().filter(|_| !notes.is_empty()) {
+            object.insert("notes".into(), json!(notes));
+        }
+        printed(if self.json {
             writeln!(io::stdout(), "{value}")
         } else {
             anstream::stdout().write_all(text.as_bytes())
-        };
-        printed
-            .or_else(
-                |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
-            )
-            .cannot("print")?;
+        })?;
         if let Reply::Checkpoint(checkpoint) = reply {
             self.notices(&checkpoint.notices);
         }
@@ -91,6 +91,13 @@ impl Output {
         } else if let Ending::NotRun(reason) = &outcome.ending {
             self.aside(BAD, "error", line(reason));
             self.aside(NOTE, "hint", "a sandbox sees only the host paths that its policy lists");
+        } else if let Ending::SetupFailed(why) = &outcome.ending {
+            self.aside(BAD, "error", paragraph(why));
+            self.aside(
+                NOTE,
+                "hint",
+                "this checkpoint changes what setup reads, so setup ran again, with no network",
+            );
         } else {
             if let Ending::Fenced(cause) = outcome.ending {
                 self.aside(BAD, "fenced", why_fenced(cause));
@@ -131,6 +138,10 @@ impl Output {
         }
     }
 
+    pub fn note(self, text: impl Display) {
+        self.aside(NOTE, "note", text);
+    }
+
     pub fn next(self, command: impl Display) {
         self.aside(NOTE, "next", command);
     }
@@ -144,186 +155,11 @@ impl Output {
     }
 }
 
-fn findings(checks: &[Check]) -> String {
-    let finding = |Check { name, ok, detail, hint }: &Check| {
-        let (style, mark) = if *ok { (GOOD, "ok") } else { (BAD, "FAIL") };
-        let hint = hint
-            .as_ref()
-            .map(|hint| format!("     {NOTE}fix:{NOTE:#} {}\n", line(hint)))
-            .unwrap_or_default();
-        format!("{style}{mark:4}{style:#} {name:10}  {}\n{hint}", paragraph(detail))
-    };
-    checks.iter().map(finding).collect()
-}
-
-fn workspace(workspace: &WorkspaceInfo) -> String {
-    let mut text = format!("{BOLD}{}{BOLD:#}\n", workspace.name);
-    for repository in &workspace.repositories {
-        row(
-            &mut text,
-            &repository.name,
-            format_args!("{} ({})", line(&repository.source), line(&repository.base)),
-        );
-    }
-    workspace.verify.as_ref().inspect(|command| row(&mut text, "verify", line(command)));
-    text
-}
-
-fn board(tasks: &[TaskStatus]) -> String {
-    let several = tasks.array_windows().any(|[a, b]| a.workspace != b.workspace);
-    let name = |task: &TaskStatus| {
-        if several { format!("{}/{}", task.workspace, task.task) } else { task.task.to_string() }
-    };
-    let width = tasks.iter().map(|task| name(task).len()).max().unwrap_or_default();
-    let entry = |task: &TaskStatus| {
-        let writer = task.lease.as_ref().map(|held| line(&held.lease.holder));
-        let detail =
-            writer.or(task.checkpoint.as_ref().map(|checkpoint| checkpoint.digest.short().into()));
-        let style = stage_style(task.stage);
-        let text = format!(
-            "{:width$}  {style}{:12}{style:#}  {}",
-            name(task),
-            task.stage.to_string(),
-            detail.unwrap_or_default()
-        );
-        text.trim_end().to_owned() + "\n"
-    };
-    if tasks.is_empty() { "no tasks\n".into() } else { tasks.iter().map(entry).collect() }
-}
-
-fn details(task: &TaskStatus) -> String {
-    let style = stage_style(task.stage);
-    let mut text =
-        format!("{BOLD}{}{BOLD:#} is {style}{}{style:#}\n", task.task, stage_words(task.stage));
-    task.blocked.as_ref().inspect(|reason| row(&mut text, "because", line(reason)));
-    if let Some(held) = &task.lease {
-        let until = humantime::format_rfc3339_seconds(
-            std::time::UNIX_EPOCH + std::time::Duration::from_secs(held.lease.expires),
-        );
-        row(
-            &mut text,
-            "writer",
-            format_args!(
-                "`{}` (lease {}, until {until})",
-                line(&held.lease.holder),
-                held.lease.generation
-            ),
-        );
-    }
-    task.checkpoint.as_ref().inspect(|checkpoint| row(&mut text, "checkpoint", &checkpoint.digest));
-    match task.verify.as_ref().map(|outcome| outcome.status) {
-        Some(0) => row(&mut text, "verify", format_args!("{GOOD}passed{GOOD:#}")),
-        Some(status) => {
-            row(&mut text, "verify", format_args!("{BAD}failed{BAD:#} with status {status}"))
-        }
-        None => {}
-    }
-    task.note.as_ref().inspect(|note| row(&mut text, "note", line(note)));
-    for repository in &task.repositories {
-        let base = repository.base.as_ref().map_or("no commit", |base| base.short());
-        let commit =
-            repository.commit.as_ref().map(|commit| format!(", committed as {}", commit.short()));
-        row(
-            &mut text,
-            &repository.name,
-            format_args!("{} from {base}{}", repository.branch, commit.unwrap_or_default()),
-        );
-    }
-    text
-}
-
-fn row(text: &mut String, label: impl Display, value: impl Display) {
-    let _ = writeln!(text, "  {label:10}  {value}");
-}
-
-fn next_step(task: &TaskStatus) -> String {
-    let (name, verified) = (&task.task, task.verify.as_ref().map(|outcome| outcome.status == 0));
-    let digest =
-        task.checkpoint.as_ref().map(|checkpoint| checkpoint.digest.short()).unwrap_or_default();
-    match task.stage {
-        Stage::Provisioning => format!("leasehold task new {name}"),
-        Stage::Blocked => format!("leasehold recover {name}"),
-        Stage::Implementing if task.lease.is_some() || task.last_run.is_some() => {
-            format!("leasehold freeze {name}")
-        }
-        Stage::Implementing | Stage::Remediating => format!("leasehold run {name} -- CMD"),
-        Stage::Review | Stage::Approved if verified == Some(false) => {
-            format!("leasehold back {name}")
-        }
-        Stage::Review | Stage::Approved if verified.is_none() && task.verify_required => {
-            format!("leasehold verify {name}")
-        }
-        Stage::Review => format!("leasehold approve {name} --checkpoint {digest}"),
-        Stage::Approved => format!("leasehold commit {name} -m MESSAGE"),
-        Stage::Committed => {
-            match task.repositories.iter().find(|repository| repository.commit.is_some()) {
-                Some(changed) => format!(
-                    "git fetch {} {branch}:{branch}",
-                    line(&changed.git_dir),
-                    branch = changed.branch
-                ),
-                None => format!("nothing changed, so there is no commit: leasehold back {name}"),
-            }
-        }
-    }
-}
-
-fn stage_words(stage: Stage) -> String {
-    if stage == Stage::Review { "in review".into() } else { stage.to_string() }
-}
-
-fn stage_style(stage: Stage) -> Style {
-    match stage {
-        Stage::Blocked => BAD,
-        Stage::Approved | Stage::Committed => GOOD,
-        _ => NOTE,
-    }
-}
-
-fn explain(reason: Reason) -> &'static str {
-    match reason {
-        Reason::Ignored => "is left out: it is ignored",
-        Reason::Special => "is left out: it is a FIFO or a socket",
-        Reason::RefusedName => "is left out: git stores no such name",
-        Reason::InSubmodule => "is a submodule: the files in it are left out, and kept in the task",
-        Reason::NestedRepository => {
-            "is a nested repository: its files are taken, and not its history"
-        }
-        Reason::UnreadableHistory => {
-            "is damaged: the files are taken, and not the agent's commits or index"
-        }
-        Reason::More => " has more that is left out than is listed",
-    }
-}
-
-fn why_fenced(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Takeover => "another writer took the task over",
-        Cause::Freeze => "the task was frozen",
-        Cause::ClientGone => "its client went away",
-        Cause::Shutdown => "the supervisor was stopped",
-        Cause::Recovery => "the task was recovered",
-    }
-}
-
-fn limit_hit(limit: Limit, outcome: &Outcome) -> String {
-    let limits = outcome.enforced.map(|enforced| enforced.limits).unwrap_or_default();
-    match limit {
-        Limit::Memory => format!(
-            "a process was killed at the memory limit of {}",
-            ByteSize(limits.memory.unwrap_or_default())
-        ),
-        Limit::Pids => format!(
-            "a new process was refused at the pids limit of {}",
-            limits.pids.unwrap_or_default()
-        ),
-        Limit::Cpu => format!(
-            "the command was slowed to the cpu limit of {} cores",
-            limits.cpus.unwrap_or_default()
-        ),
-        Limit::Time => format!(
-            "the command was fenced at the time limit of {}",
-            humantime::format_duration(limits.time.unwrap_or_default())
-        ),
-    }
+/// A reader that has gone, such as `head`, is no failure.
+pub fn printed(result: io::Result<()>) -> Result<()> {
+    result
+        .or_else(
+            |cause| if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) },
+        )
+        .cannot("print")
 }

@@ -21,6 +21,9 @@ const PIPEFS_MAGIC: u32 = 0x5049_5045;
 const OTHERS_READ: Mode = Mode::ROTH;
 const OTHERS_WRITE: Mode = Mode::WOTH;
 
+/// Ctrl-], as in telnet.
+const DETACH_KEY: u8 = 0x1d;
+
 /// The streams as they are to be, before the command starts.
 #[derive(Default)]
 pub struct Wiring {
@@ -30,12 +33,16 @@ pub struct Wiring {
     input: Option<(File, PipeReader)>,
     outputs: Vec<(PipeReader, BorrowedFd<'static>)>,
     interactive: bool,
+    /// Whether [`DETACH_KEY`] ends the session.
+    detachable: bool,
 }
 
 /// The copying that goes on while the command runs.
 #[derive(Default)]
 pub struct Relays {
-    outputs: Vec<JoinHandle<()>>,
+    outputs: Vec<JoinHandle<io::Result<()>>>,
+    /// Closes when the user detaches.
+    detached: Option<PipeReader>,
     /// If stdin is a file: how to stop copying it, and what the command has not read.
     unread: Option<(Arc<AtomicBool>, PipeReader)>,
     terminal: Option<File>,
@@ -47,6 +54,15 @@ impl Wiring {
         let mut wiring = Self::default();
         let streams = [wiring.input()?, wiring.output(stdout())?, wiring.output(stderr())?];
         Ok((wiring, streams))
+    }
+
+    /// `None` without a terminal.
+    pub fn for_attach() -> Option<Self> {
+        (stdin().is_terminal() && stdout().is_terminal()).then(|| Self {
+            interactive: true,
+            detachable: true,
+            ..Self::default()
+        })
     }
 
     fn input(&mut self) -> io::Result<Stream<()>> {
@@ -99,35 +115,44 @@ impl Wiring {
         Ok(Stream::Descriptor(()))
     }
 
-    /// `terminal` is the outer end of the sandbox's.
-    pub fn start(self, terminal: Option<OwnedFd>) -> io::Result<Relays> {
+    /// `terminal` is empty, or has the outer end of the sandbox's and then its output.
+    pub fn start(self, terminal: Vec<OwnedFd>) -> io::Result<Relays> {
         let mut relays = Relays::default();
         for (reader, ours) in self.outputs {
-            relays.outputs.push(copy(reader, file(ours)?, Arc::default())?);
+            relays.outputs.push(copy(reader, file(ours)?, |_| true)?);
         }
         if let Some((writer, reader)) = self.input {
-            let (stop, mut source) = (Arc::default(), file(stdin())?);
+            let (stop, mut source) = (Arc::new(AtomicBool::new(false)), file(stdin())?);
             let is_file = source.metadata()?.is_file() && source.stream_position().is_ok();
-            copy(source, writer, Arc::clone(&stop))?;
-            relays.unread = is_file.then_some((stop, reader));
+            relays.unread = is_file.then_some((Arc::clone(&stop), reader));
+            copy(source, writer, move |_| !stop.load(Ordering::SeqCst))?;
         }
-        if let Some(terminal) = terminal.map(File::from) {
-            if self.interactive {
-                // Every key goes through, Ctrl-C too: the sandbox's terminal interprets them.
-                let mut modes = termios::tcgetattr(stdin())?;
-                relays.restore = Some(modes.clone());
-                modes.make_raw();
-                termios::tcsetattr(stdin(), OptionalActions::Drain, &modes)?;
-                copy(file(stdin())?, terminal.try_clone()?, Arc::default())?;
-            }
-            relays.outputs.push(copy(terminal.try_clone()?, file(screen())?, Arc::default())?);
-            relays.terminal = Some(terminal);
+        let Ok([terminal, output]) = <[OwnedFd; 2]>::try_from(terminal) else { return Ok(relays) };
+        if self.interactive {
+            // Every key goes through, Ctrl-C too: the sandbox's terminal interprets them.
+            let mut modes = termios::tcgetattr(stdin())?;
+            relays.restore = Some(modes.clone());
+            modes.make_raw();
+            termios::tcsetattr(stdin(), OptionalActions::Drain, &modes)?;
+            let (detached, attached) = self.detachable.then(io::pipe).transpose()?.unzip();
+            relays.detached = detached;
+            copy(file(stdin())?, terminal.try_clone()?.into(), move |keys| {
+                let end = keys.iter().position(|&key| key == DETACH_KEY && attached.is_some());
+                end.inspect(|&end| keys.truncate(end)).is_none()
+            })?;
         }
+        relays.outputs.push(copy(File::from(output), file(screen())?, |_| true)?);
+        relays.terminal = Some(terminal.into());
+        relays.resize();
         Ok(relays)
     }
 }
 
 impl Relays {
+    pub fn detached(&self) -> Option<BorrowedFd<'_>> {
+        self.detached.as_ref().map(AsFd::as_fd)
+    }
+
     pub fn resize(&self) {
         if let (Some(terminal), Ok(size)) = (&self.terminal, termios::tcgetwinsize(screen())) {
             let _ = termios::tcsetwinsize(terminal, size);
@@ -136,13 +161,20 @@ impl Relays {
 
     /// Once the sandbox is gone: waits for its last output, and gives back what it did not read of
     /// a file, as a loop over that file's lines needs.
-    pub fn finish(mut self) {
-        self.outputs.drain(..).for_each(|relay| drop(relay.join()));
+    pub fn finish(mut self) -> io::Result<()> {
+        let copied: Vec<_> = self.outputs.drain(..).filter_map(|relay| relay.join().ok()).collect();
         if let Some((stop, mut reader)) = self.unread.take() {
             stop.store(true, Ordering::SeqCst);
             let unread = io::copy(&mut reader, &mut io::sink()).unwrap_or(0);
             let _ = rustix::fs::seek(stdin(), rustix::fs::SeekFrom::Current(-unread.cast_signed()));
         }
+        // A reader that has gone has all that it wanted.
+        copied
+            .into_iter()
+            .find(|result| {
+                result.as_ref().is_err_and(|cause| cause.kind() != io::ErrorKind::BrokenPipe)
+            })
+            .unwrap_or(Ok(()))
     }
 }
 
@@ -154,22 +186,32 @@ impl Drop for Relays {
     }
 }
 
-/// Not `io::copy`, whose `splice` would hold the pipe's lock while it waits for input.
 fn copy(
-    mut from: impl Read + Send + 'static,
-    mut to: File,
-    stop: Arc<AtomicBool>,
-) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().spawn(move || {
-        let mut buffer = vec![0; 64 << 10];
-        while let Ok(count @ 1..) = from.read(&mut buffer) {
-            if to.write_all(buffer.get(..count).unwrap_or_default()).is_err()
-                || stop.load(Ordering::SeqCst)
-            {
-                break;
-            }
+    from: impl Read + Send + 'static,
+    to: File,
+    goes_on: impl FnMut(&mut Vec<u8>) -> bool + Send + 'static,
+) -> io::Result<JoinHandle<io::Result<()>>> {
+    thread::Builder::new().spawn(move || pump(from, &to, goes_on))
+}
+
+/// Copies until the end, or until `goes_on`, which may cut each piece short, says no. Not
+/// `io::copy`, whose `splice` would hold a pipe's lock while it waits for input.
+pub fn pump(
+    mut from: impl Read,
+    mut to: &File,
+    mut goes_on: impl FnMut(&mut Vec<u8>) -> bool,
+) -> io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    // A terminal's end reads as an error.
+    while let Ok(count @ 1..) = from.read(&mut buffer) {
+        let mut piece = buffer.get(..count).unwrap_or_default().to_vec();
+        let more = goes_on(&mut piece);
+        to.write_all(&piece)?;
+        if !more {
+            break;
         }
-    })
+    }
+    Ok(())
 }
 
 /// Whether `fd` is an anonymous pipe, to which other users now have `access`.
@@ -197,7 +239,7 @@ fn screen() -> BorrowedFd<'static> {
     if stdout().is_terminal() { stdout() } else { stderr() }
 }
 
-fn window_size() -> WindowSize {
+pub fn window_size() -> WindowSize {
     let size = termios::tcgetwinsize(screen());
     size.map_or(WindowSize { rows: 24, columns: 80 }, |size| WindowSize {
         rows: size.ws_row,

@@ -33,11 +33,11 @@ pub fn shutdown(client: &Client) -> Result<()> {
     if matches!(client.root.socket().try_exists(), Ok(false)) {
         return Ok(());
     }
-    let channel = client.connect()?;
+    let watch = client.connect()?;
     let process =
-        socket_peercred(&channel).and_then(|peer| pidfd_open(peer.pid, PidfdFlags::empty()));
-    client.send(&channel, Request::Shutdown, &[])?;
-    client::hear(&channel)?;
+        socket_peercred(&watch).and_then(|peer| pidfd_open(peer.pid, PidfdFlags::empty()));
+    drop(watch);
+    client.call(Request::Shutdown)?;
     let exited = process.and_then(|process| {
         rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&process, PollFlags::IN)], None))
     });

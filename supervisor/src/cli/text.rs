@@ -1,5 +1,12 @@
 //! Text from users and agents stays text on a terminal.
 
+use anstyle::{AnsiColor, Style};
+
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTE: Style = AnsiColor::Cyan.on_default();
+
 /// `text` on one line, with every character that could move the cursor or hide something spelt out.
 pub fn line(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());

@@ -1,6 +1,7 @@
 //! The daemon: accepts connections, and gives each a thread.
 
 mod connection;
+mod dispatch;
 pub mod host;
 mod start;
 
@@ -16,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::{interval, timeout};
 
 pub use self::start::Log;
-use crate::actions::Context;
+use crate::actions::{Context, cleanup};
 use crate::error::{Cannot, Result};
 use crate::state_root::StateRoot;
 
@@ -54,7 +55,8 @@ async fn accept(cx: &Arc<Context>, on_ready: impl FnOnce()) -> io::Result<()> {
     // The lock is ours, so any socket is a dead supervisor's.
     let _ = fs::remove_file(&socket);
     let listener = cx.root.with_socket_address(UnixListener::bind)?;
-    fs::set_permissions(&socket, fs::Permissions::from_mode(0o600))?;
+    // Anyone may connect. The kernel says who it is, and the callers' table what they may do.
+    fs::set_permissions(&socket, fs::Permissions::from_mode(0o666))?;
     tracing::info!(root = ?cx.root.path(), "serving");
     on_ready();
 
@@ -95,6 +97,7 @@ async fn accept(cx: &Arc<Context>, on_ready: impl FnOnce()) -> io::Result<()> {
 fn do_chores(cx: &Context) {
     cx.executions().restock();
     cx.release_idle();
+    cleanup::tidy(cx);
     cx.store.take_reserve();
 }
 

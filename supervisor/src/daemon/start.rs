@@ -120,7 +120,7 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
     })?;
     if is_empty {
         chown(path, Some(0), Some(0))
-            .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o700)))
+            .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o711)))
             .map_err(unusable)?;
     }
     DirBuilder::new().recursive(true).mode(0o700).create(root.state()).map_err(unusable)?;

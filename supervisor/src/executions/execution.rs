@@ -1,12 +1,13 @@
 //! One running sandbox, which one thread waits for and any thread can end.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use leasehold_sandbox::{Exit, Fenced, Sandbox, Unconfirmed};
 use parking_lot::Mutex;
 
+use super::ports::Forwards;
 use crate::error::Result;
 use crate::records::{Cause, Ending, Outcome};
 
@@ -15,6 +16,7 @@ const SIGKILL: i32 = 9;
 pub struct Execution {
     sandbox: Sandbox,
     terminal: Mutex<Option<OwnedFd>>,
+    forwards: Mutex<Forwards>,
     /// The first reason that anyone gave for ending it.
     cause: OnceLock<Cause>,
     /// Settled once, so that its client and the record agree.
@@ -22,9 +24,15 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub(super) fn new(mut sandbox: Sandbox) -> Self {
+    pub(super) fn new(forwards: Forwards, mut sandbox: Sandbox) -> Self {
         let terminal = Mutex::new(sandbox.take_terminal());
-        Self { sandbox, terminal, cause: OnceLock::new(), outcome: OnceLock::new() }
+        Self {
+            sandbox,
+            terminal,
+            forwards: Mutex::new(forwards),
+            cause: OnceLock::new(),
+            outcome: OnceLock::new(),
+        }
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -33,6 +41,11 @@ impl Execution {
 
     pub fn take_terminal(&self) -> Option<OwnedFd> {
         self.terminal.lock().take()
+    }
+
+    /// See [`Sandbox::extend`].
+    pub fn extend(&self, from_now: Duration, at_most: Option<Duration>) -> Option<Duration> {
+        self.sandbox.extend(from_now, at_most)
     }
 
     pub fn signal(&self, number: i32) {
@@ -50,12 +63,24 @@ impl Execution {
     }
 
     pub fn fence(&self, grace: Duration) -> Result<Fenced, Unconfirmed> {
-        self.sandbox.fence(grace)
+        let fenced = self.sandbox.fence(grace);
+        *self.forwards.lock() = Forwards::default();
+        fenced
     }
 
-    /// The outcome of an execution that has been fenced.
-    pub fn fenced_outcome(&self, _: &Fenced) -> Outcome {
+    /// The outcome of an execution that has been killed, or had ended already.
+    pub fn last_outcome(&self) -> Outcome {
         self.outcome(Exit::Signal(SIGKILL))
+    }
+
+    /// Readable once every process has ended.
+    pub fn ended(&self) -> BorrowedFd<'_> {
+        self.sandbox.as_fd()
+    }
+
+    /// Waits until the thread that attends it has the outcome.
+    pub fn settled_outcome(&self) -> Outcome {
+        self.outcome.wait().clone()
     }
 
     /// The outcome, given `exit` if it is not settled yet.

@@ -1,7 +1,7 @@
 //! Running a helper: see [`crate::helper`].
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,10 +11,11 @@ use serde::de::DeserializeOwned;
 
 use super::{BIN, Executions, Root};
 use crate::error::{Cannot, Code, Error, Result};
-use crate::helper::job::Job;
+use crate::helper::job::Order;
 
 /// Enough of the host to run git, whatever the workspace's policy says.
-const SYSTEM: [&str; 5] = ["/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache"];
+const SYSTEM: [&str; 6] =
+    ["/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives"];
 const LIMITS: Limits = Limits {
     memory: Some(4 << 30),
     pids: Some(512),
@@ -24,12 +25,12 @@ const LIMITS: Limits = Limits {
 const MAX_REPORT: u64 = 8 << 20;
 
 impl Executions {
-    /// Does `job` with `root` in view, and returns its report once it is fenced. Its bulk output is
+    /// Carries out `order` with `root` in view, and returns its report once it is fenced. Its bulk output is
     /// added to `output`.
     pub fn helper<T: DeserializeOwned>(
         &self,
         uid: u32,
-        job: &Job,
+        order: &Order,
         mut root: Root,
         output: Option<&File>,
     ) -> Result<T> {
@@ -47,14 +48,18 @@ impl Executions {
         let share = |file: &File| {
             file.try_clone().map(|file| Stream::Descriptor(file.into())).cannot("share a file")
         };
-        let job = serde_json::to_string(job).cannot("write a job")?;
+        let mut input = memory_file()?;
+        input
+            .write_all(serde_json::json!(order).to_string().as_bytes())
+            .and_then(|()| input.rewind())
+            .cannot("write a job")?;
         let sandbox = vacant.start(Spec {
-            argv: [&format!("{BIN}/leasehold"), "internal", "helper", &job].map(Into::into).into(),
+            argv: [&format!("{BIN}/leasehold"), "internal", "helper"].map(Into::into).into(),
             env: [("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into())].into(),
             cwd: "/tmp".into(),
             uid,
             root,
-            stdio: [Stream::Null, output.map_or(Ok(Stream::Null), share)?, share(&report)?],
+            stdio: [share(&input)?, output.map_or(Ok(Stream::Null), share)?, share(&report)?],
             limits: LIMITS,
             // An agent can leave a folder with mode 000.
             read_any_mode: true,

@@ -1,8 +1,12 @@
 //! Executions: turning a policy, a command and some trees into a sandbox.
 
+mod console;
 mod execution;
 mod helper;
 mod host_paths;
+mod log;
+mod ports;
+mod sink;
 mod symlinks;
 
 use std::collections::BTreeMap;
@@ -17,16 +21,22 @@ use leasehold_policies::{Mode, Policy};
 use leasehold_sandbox::{Access, Cgroups, Entry, Launcher, Limits, Mount, Spec, Stream, Vacant};
 use parking_lot::Mutex;
 
+pub use self::console::{Console, Taps};
 pub use self::execution::Execution;
 pub use self::helper::memory_file;
 use self::host_paths::HostPaths;
+pub use self::log::Log;
+use self::ports::Listeners;
+pub use self::sink::Sink;
 use crate::error::{Code, Result};
+use crate::protocol::Port;
 use crate::records::{Ending, Outcome};
 use crate::state_root::StateRoot;
 
 const USER: &str = "agent";
 const HOME: &str = "/home/agent";
 const BIN: &str = "/run/leasehold/bin";
+const PROMPT: &str = "PS1='\\u@\\h:\\w\\$ '\n";
 /// Sandboxes kept ready: one for a helper, and one for the command that follows it.
 const SPARES: usize = 2;
 
@@ -50,6 +60,7 @@ pub struct Launch<'a> {
     /// The caller's, for the policy to pick from.
     pub env: BTreeMap<String, String>,
     pub stdio: [Stream; 3],
+    pub ports: Vec<Port>,
     /// A time limit besides the policy's.
     pub ttl: Option<Duration>,
 }
@@ -79,10 +90,14 @@ impl Executions {
     /// With no `workplace` the command starts in its empty home.
     pub fn start(&self, launch: Launch<'_>, workplace: Option<Workplace>) -> Result<Started> {
         let time = launch.time_limit();
-        let Launch { policy, mode, uid, argv, env, stdio, .. } = launch;
+        let Launch { policy, mode, uid, argv, env, stdio, ports, .. } = launch;
+        let listeners = Listeners::bind(&ports)?;
         let (rules, vacant) = (policy.rules(mode), self.vacant()?);
         let mut root = self.host_paths.expose(policy, mode, uid)?;
         root.extend(identity(uid));
+        if stdio.iter().any(|stream| matches!(stream, Stream::Terminal(_))) {
+            root.push(("/etc/bash.bashrc".into(), Entry::File(PROMPT.into())));
+        }
         root.push(self.own_program()?);
         let Workplace { root: trees, cwd } =
             workplace.unwrap_or(Workplace { root: Vec::new(), cwd: HOME.into() });
@@ -101,7 +116,7 @@ impl Executions {
         let limits = Limits { memory: limits.memory, pids: limits.pids, cpus: limits.cpus, time };
         match vacant.start(Spec { argv, env, cwd, uid, root, stdio, limits, read_any_mode: false })
         {
-            Ok(sandbox) => Ok(Ok(Execution::new(sandbox))),
+            Ok(sandbox) => Ok(Ok(Execution::new(listeners.forward_to(&sandbox)?, sandbox))),
             Err(error) if error.is_exec() => Ok(Err(not_run(&error))),
             Err(error) => Err(error.into()),
         }

@@ -6,16 +6,10 @@ use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use git2::{Config, ErrorCode, Repository, RepositoryInitOptions};
-use rustix::fs::OFlags;
 
-use super::Source;
-use super::program::{self, Run};
 use crate::error::{Cannot, Code, Error, Result};
+use crate::files::read_beneath;
 use crate::names::{Name, ObjectId};
-use crate::protocol::Identity;
-
-/// Where the source's base branch was at the last fetch.
-const UPSTREAM: &str = "refs/leasehold/upstream";
 
 pub struct Managed {
     path: PathBuf,
@@ -45,31 +39,8 @@ impl Managed {
         Ok(Self { path: path.to_owned(), repository })
     }
 
-    /// Brings the base branch up to date. The caller holds the repository's lock.
-    pub fn fetch(
-        &self,
-        source: &Source<'_>,
-        branch: &str,
-        on_transfer: impl FnOnce(),
-    ) -> Result<()> {
-        let known = self.resolve(UPSTREAM)?;
-        match source.tip(branch)? {
-            tip if tip == known => Ok(()),
-            None => Err(Code::NotFound
-                .error(format_args!("{source} no longer has the branch {branch}"), "restore it")),
-            Some(_) => {
-                on_transfer();
-                self.clear_lock(UPSTREAM);
-                source.fetch(&self.path, branch, UPSTREAM)
-            }
-        }
-    }
-
-    /// The base branch's commit at the last fetch, and its tree.
-    pub fn upstream(&self) -> Result<(Option<ObjectId>, ObjectId)> {
-        let commit = self.resolve(UPSTREAM)?;
-        let tree = self.tree_of(commit.as_ref())?;
-        Ok((commit, tree))
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Only for commits that came from the source, or that the supervisor made.
@@ -100,7 +71,7 @@ impl Managed {
         self.resolve(&format!("refs/leasehold/{name}"))
     }
 
-    fn resolve(&self, name: &str) -> Result<Option<ObjectId>> {
+    pub(super) fn resolve(&self, name: &str) -> Result<Option<ObjectId>> {
         match self.repository.refname_to_id(name) {
             Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
             result => Ok(Some(result?.into())),
@@ -153,7 +124,7 @@ impl Managed {
 
     /// The caller holds the lock of the task or repository that the ref belongs to, so a lock file
     /// is one that a crash left.
-    fn clear_lock(&self, name: &str) {
+    pub(super) fn clear_lock(&self, name: &str) {
         let _ = fs::remove_file(self.path.join(format!("{name}.lock")));
     }
 
@@ -173,31 +144,35 @@ impl Managed {
         link().cannot(format_args!("register the worktree {}", folder.display()))
     }
 
-    /// Writes a commit of `tree`, without opening that. No branch moves.
-    pub fn commit(
-        &self,
-        tree: &ObjectId,
-        parent: Option<&ObjectId>,
-        message: &str,
-        author: &Identity,
-    ) -> Result<ObjectId> {
-        let mut git = program::bare();
-        for role in ["AUTHOR", "COMMITTER"] {
-            git.env(format!("GIT_{role}_NAME"), &author.name)
-                .env(format!("GIT_{role}_EMAIL"), &author.email);
+    /// Removes what `link_worktree` and `move_branch` made.
+    pub fn unlink_worktree(&self, task: &Name, branch: &str) -> Result<()> {
+        crate::files::remove_tree(&self.path.join("worktrees").join(task))
+            .cannot("remove a worktree")?;
+        match self.repository.find_reference(&format!("refs/heads/{branch}")) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(()),
+            found => Ok(found?.delete()?),
         }
-        git.env("GIT_DIR", &self.path).args(["-c", "core.fsync=all", "commit-tree", tree.as_str()]);
-        git.args(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
-        String::from_utf8_lossy(&git.feed(git2::message_prettify(message, None)?.as_bytes())?)
-            .trim()
-            .parse()
     }
 
-    /// Takes over the packs that a fenced helper left in `folder`, durably, and unread.
-    pub fn adopt_packs(&self, folder: &Path) -> Result<()> {
+    /// Stores a commit that someone else's git wrote, if it has just this tree and parent.
+    pub(super) fn store_commit(
+        &self,
+        text: &[u8],
+        tree: &ObjectId,
+        parent: Option<&ObjectId>,
+    ) -> Result<ObjectId> {
+        let parent = parent.map(|parent| format!("parent {parent}\n")).unwrap_or_default();
+        if !text.starts_with(format!("tree {tree}\n{parent}author ").as_bytes()) {
+            return Err(Error::failed("the owner's git made a commit of something else"));
+        }
+        Ok(self.repository.odb()?.write(git2::ObjectType::Commit, text)?.into())
+    }
+
+    /// Takes over the packs that a fenced helper left in `out`, durably, and unread.
+    pub fn adopt_packs(&self, out: &Path) -> Result<()> {
         let store = self.path.join("objects/pack");
         let adopt = || -> io::Result<()> {
-            for entry in fs::read_dir(folder)? {
+            for entry in fs::read_dir(out.join("pack"))? {
                 let name = entry?.file_name();
                 let Some(stem) = name.to_str().and_then(|name| name.strip_suffix(".idx")) else {
                     continue;
@@ -208,7 +183,7 @@ impl Managed {
                     .map_err(|_| io::ErrorKind::InvalidFilename)?;
                 // Git finds a pack by its index, so that goes last.
                 for name in [format!("{stem}.pack"), format!("{stem}.idx")] {
-                    adopt_file(&folder.join(&name), &store.join(&name))?;
+                    adopt_file(out, &Path::new("pack").join(&name), &store.join(&name))?;
                 }
             }
             File::open(&store)?.sync_all()
@@ -219,17 +194,13 @@ impl Managed {
     }
 }
 
-fn adopt_file(from: &Path, to: &Path) -> io::Result<()> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(from, flags, rustix::fs::Mode::empty())?);
-    if !file.metadata()?.is_file() {
-        return Err(io::ErrorKind::InvalidData.into());
-    }
+fn adopt_file(folder: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    let file = read_beneath(File::open(folder)?, from)?;
     fchown(&file, Some(0), Some(0))?;
     file.set_permissions(Permissions::from_mode(0o444))?;
     file.sync_all()?;
     // A link never replaces. A pack of the same name has the same content.
-    match fs::hard_link(from, to) {
+    match fs::hard_link(folder.join(from), to) {
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         result => result,
     }

@@ -1,9 +1,20 @@
 //! Git as the supervisor uses it: the managed repositories, and the sources that they mirror.
-//! Nothing here opens a tree or blob that an agent wrote, or an agent's git directory.
+//!
+//! Root's git touches only managed repositories, and opens no tree or blob there. Whatever involves
+//! a user's repository, the network or a key runs as the workspace's owner.
 
+mod checkout;
+mod exchange;
+pub mod filters;
+mod lfs;
 mod managed;
+mod owner;
 pub mod program;
 mod source;
+mod transport;
 
+pub use checkout::Checkout;
 pub use managed::Managed;
-pub use source::{Source, serve_upload_pack};
+pub use owner::AsUser;
+pub use source::Source;
+pub use transport::{Transport, serve_upload_pack};

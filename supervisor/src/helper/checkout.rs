@@ -1,45 +1,85 @@
 //! Writing a layer: the difference between two trees, laid out as an overlay's lower folder.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
-use git2::Index;
-use rustix::fs::{CWD, FileType, Mode, mknodat};
+use git2::{Index, IndexTime};
+use gix_ignore::Search;
+use gix_ignore::glob::pattern::Case;
+use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, utimensat};
 
-use super::job::{Checkout, LOWERS, OUT};
-use super::objects::{Entry, GIT_DIR, Objects, as_path, join, shown};
+use super::difference::Difference;
+use super::job::{CheckedOut, Checkout, LOWERS, OUT, STORE};
+use super::objects::{GIT_DIR, Objects, as_path, shown};
 use crate::error::{Cannot, Result};
 use crate::git::program::Run;
-use crate::names::ObjectId;
 
-const ATTRIBUTES: &[u8] = b".gitattributes";
-
-pub fn run(objects: &Objects, job: &Checkout) -> Result<bool> {
+pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
     let (tree, index) = (Path::new(OUT).join("tree"), Path::new(OUT).join("git/index"));
     std::env::set_current_dir(&tree).cannot("enter the layer")?;
+    let lfs = Path::new(GIT_DIR).join("lfs");
+    fs::create_dir(&lfs)
+        .and_then(|()| symlink(Path::new(STORE).join("lfs/objects"), lfs.join("objects")))
+        .cannot("link the LFS objects")?;
     let git = |index: &Path| {
-        let mut git = objects.git(&["checkout.workers=0"]);
+        // A pointer that an agent wrote by hand, to nothing, is shown as what it is.
+        let mut git = objects.git(&["checkout.workers=0", "lfs.skipDownloadErrors=true"]);
         git.env("GIT_WORK_TREE", &tree).env("GIT_INDEX_FILE", index);
         git
     };
     let Some(index_below) = index_below() else {
-        return git(&index)
-            .args(["read-tree", "--reset", "-u", job.to.as_str()])
-            .text()
-            .map(|_| true);
+        git(&index).args(["read-tree", "--reset", "-u", job.to.as_str()]).text()?;
+        backdate(&index)?;
+        return Ok(CheckedOut { written: true, outdates_setup: false });
     };
 
     let difference = Difference::between(objects, &job.from, &job.to)?;
     if job.max_files.is_some_and(|most| difference.written.len() > most) {
-        return Ok(false);
+        return Ok(CheckedOut { written: false, outdates_setup: true });
     }
-    let written = difference.write(git)?;
+    let written = write(&difference, git)?;
     if job.index != job.from {
         fs::copy(index_below, &index).cannot("copy the index")?;
         stage(&index, &Difference::between(objects, &job.from, &job.index)?, &written)?;
     }
-    Ok(true)
+    Ok(CheckedOut { written: true, outdates_setup: outdates_setup(objects, job, &difference)? })
+}
+
+/// The index that shows through the layers below. `None` if this is the bottom one.
+fn index_below() -> Option<PathBuf> {
+    let layers = (0..)
+        .map(|number| Path::new(LOWERS).join(number.to_string()))
+        .take_while(|layer| layer.exists());
+    layers.map(|layer| layer.join("git/index")).find(|index| index.exists())
+}
+
+/// Returns an index of what it wrote.
+fn write(difference: &Difference, git: impl Fn(&Path) -> Command) -> Result<Index> {
+    let path = Path::new(GIT_DIR).join("written");
+    let mut index = Index::open(&path)?;
+    if !difference.written.is_empty() {
+        difference.written.iter().try_for_each(|(path, entry)| index.add(&entry.in_index(path)))?;
+        index.write()?;
+        git(&path).args(["checkout-index", "--all", "--index"]).text()?;
+        index.read(true)?;
+    }
+    // A file or folder of this layer hides one of the other kind below it by itself.
+    for gone in difference.removed.iter().filter(|path| as_path(path).symlink_metadata().is_err()) {
+        whiteout(as_path(gone)).cannot(format_args!("hide {:?}", shown(gone)))?;
+    }
+    Ok(index)
+}
+
+fn whiteout(path: &Path) -> io::Result<()> {
+    // A source's tree can hold any name. Git checks those that it writes.
+    if path.components().any(|part| !matches!(part, Component::Normal(name) if name != ".git")) {
+        return Err(io::ErrorKind::InvalidFilename.into());
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    Ok(mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
 }
 
 fn stage(index: &Path, staged: &Difference, written: &Index) -> Result<()> {
@@ -58,91 +98,50 @@ fn stage(index: &Path, staged: &Difference, written: &Index) -> Result<()> {
     Ok(index.write()?)
 }
 
-/// The index that shows through the layers below. `None` if this is the bottom one.
-fn index_below() -> Option<PathBuf> {
-    let layers = (0..)
-        .map(|number| Path::new(LOWERS).join(number.to_string()))
-        .take_while(|layer| layer.exists());
-    layers.map(|layer| layer.join("git/index")).find(|index| index.exists())
+/// Git distrusts a file from the same second as its index, so every task's first `git status`
+/// would read all those again. This moves them to the end of the second before.
+fn backdate(path: &Path) -> Result<()> {
+    let second =
+        File::open(path).and_then(|index| index.metadata()).cannot("read the index")?.mtime();
+    let before = Timespec { tv_sec: second - 1, tv_nsec: 999_999_999 };
+    let mut index = Index::open(path)?;
+    let recent: Vec<_> =
+        index.iter().filter(|entry| i64::from(entry.mtime.seconds()) >= second).collect();
+    for mut entry in recent {
+        let (file, times) =
+            (as_path(&entry.path), Timestamps { last_access: before, last_modification: before });
+        utimensat(CWD, file, &times, AtFlags::SYMLINK_NOFOLLOW).cannot("set a file's time")?;
+        let found = file.symlink_metadata().cannot("read a file's time")?;
+        entry.mtime = IndexTime::new(found.mtime() as i32, found.mtime_nsec() as u32);
+        entry.ctime = IndexTime::new(found.ctime() as i32, found.ctime_nsec() as u32);
+        index.add(&entry)?;
+    }
+    // Replacing entries dropped the trees that the index had cached, which git uses to skip folders.
+    index.write_tree_to(&git2::Repository::open_bare(GIT_DIR)?)?;
+    Ok(index.write()?)
 }
 
-#[derive(Default)]
-struct Difference {
-    written: Vec<(Vec<u8>, Entry)>,
-    /// Files and whole folders that are gone, or whose name now has the other kind.
-    removed: Vec<Vec<u8>>,
-}
-
-impl Difference {
-    fn between(objects: &Objects, from: &ObjectId, to: &ObjectId) -> Result<Self> {
-        let mut difference = Self::default();
-        difference.compare(
-            objects,
-            b"",
-            Some(Entry::tree(from.oid()?)),
-            Entry::tree(to.oid()?),
-            false,
-        )?;
-        Ok(difference)
+fn outdates_setup(objects: &Objects, job: &Checkout, difference: &Difference) -> Result<bool> {
+    if job.inputs.is_empty() {
+        return Ok(false);
     }
-
-    /// Opens only the folders that differ, unless told to write `everything`.
-    fn compare(
-        &mut self,
-        objects: &Objects,
-        folder: &[u8],
-        from: Option<Entry>,
-        to: Entry,
-        everything: bool,
-    ) -> Result<()> {
-        if from == Some(to) && !everything {
-            return Ok(());
-        }
-        let (from, to) = (objects.list(from)?, objects.list(Some(to))?);
-        // Other attributes can give the same blob other bytes on disk.
-        let everything = everything || from.get(ATTRIBUTES) != to.get(ATTRIBUTES);
-        let gone = from
-            .iter()
-            .filter(|(name, old)| to.get(*name).is_none_or(|new| new.is_tree() != old.is_tree()));
-        self.removed.extend(gone.map(|(name, _)| join(folder, name)));
-        for (name, &new) in &to {
-            let old = from.get(name).copied();
-            if new.is_tree() {
-                self.compare(objects, &join(folder, name), old, new, everything)?;
-            } else if old != Some(new) || everything || name == ATTRIBUTES {
-                // Git needs the attributes on the way to each file, changed or not.
-                self.written.push((join(folder, name), new));
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns an index of what it wrote.
-    fn write(&self, git: impl Fn(&Path) -> Command) -> Result<Index> {
-        let path = Path::new(GIT_DIR).join("written");
-        let mut index = Index::open(&path)?;
-        if !self.written.is_empty() {
-            self.written.iter().try_for_each(|(path, entry)| index.add(&entry.in_index(path)))?;
-            index.write()?;
-            git(&path).args(["checkout-index", "--all", "--index"]).text()?;
-            index.read(true)?;
-        }
-        // A file or folder of this layer hides one of the other kind below it by itself.
-        for gone in self.removed.iter().filter(|path| as_path(path).symlink_metadata().is_err()) {
-            whiteout(as_path(gone)).cannot(format_args!("hide {:?}", shown(gone)))?;
-        }
-        Ok(index)
-    }
-}
-
-fn whiteout(path: &Path) -> std::io::Result<()> {
-    // A source's tree can hold any name. Git checks those that it writes.
-    if path
-        .components()
-        .any(|part| !matches!(part, std::path::Component::Normal(name) if name != ".git"))
-    {
-        return Err(std::io::ErrorKind::InvalidFilename.into());
-    }
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    Ok(mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
+    let inputs = Search::from_overrides(&job.inputs, Default::default());
+    let is_input = |path: &[u8]| {
+        // A pattern may name a folder that the file is in.
+        let folders = as_path(path)
+            .ancestors()
+            .skip(1)
+            .map(|folder| (folder.as_os_str().as_encoded_bytes(), true));
+        let mut names =
+            std::iter::once((path, false)).chain(folders).filter(|(name, _)| !name.is_empty());
+        names
+            .find_map(|(name, is_folder)| {
+                inputs.pattern_matching_relative_path(name.into(), Some(is_folder), Case::Sensitive)
+            })
+            .is_some_and(|rule| !rule.pattern.is_negative())
+    };
+    // Going back lists each file of a folder that was removed.
+    let back = Difference::between(objects, &job.to, &job.from)?;
+    Ok(job.fragile && !difference.removed.is_empty()
+        || difference.written.iter().chain(&back.written).any(|(path, _)| is_input(path)))
 }

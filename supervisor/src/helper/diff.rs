@@ -8,7 +8,6 @@ use super::objects::{GIT_DIR, Objects};
 use crate::error::{Cannot, Error, Result};
 use crate::records::Notice;
 
-/// The repository is bare here, so no `.gitattributes` of either tree can hide a change.
 pub fn run(objects: &Objects, job: &Diff) -> Result<Vec<Notice>> {
     let (to, notices) = match &job.to {
         DiffTarget::Tree(tree) => (tree.oid()?, Vec::new()),

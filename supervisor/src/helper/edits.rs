@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use git2::Oid;
 
-use super::objects::{Entry, Listing, Objects};
+use super::objects::{Entry, GITLINK, Listing, Objects};
 use crate::error::Result;
+use crate::names::ObjectId;
 
 #[derive(Default)]
 pub struct Edits {
@@ -44,4 +45,28 @@ impl Edits {
         }
         objects.write_tree(&listing).map(Some)
     }
+}
+
+/// `tree`, with each of these submodules that it still has at a new commit.
+pub fn relink(
+    objects: &Objects,
+    tree: &ObjectId,
+    links: &[(String, ObjectId)],
+) -> Result<ObjectId> {
+    let mut edits = Edits::default();
+    for (path, commit) in links {
+        let descend = |entry, name: &str| {
+            objects.list(entry).map(|mut listing| listing.remove(name.as_bytes()))
+        };
+        if path
+            .split('/')
+            .try_fold(Some(Entry::tree(tree.oid()?)), descend)?
+            .is_some_and(|entry| entry.mode == GITLINK)
+        {
+            edits.set(path.as_bytes(), Some(Entry { mode: GITLINK, id: commit.oid()? }));
+        }
+    }
+    objects.expect_output()?;
+    let relinked = edits.apply(objects, tree.oid()?)?;
+    objects.pack().map(|()| relinked.into())
 }

@@ -1,12 +1,16 @@
 //! What the supervisor asks of a helper, and where in its sandbox a helper finds things.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use crate::error::Result;
 use crate::names::{Name, ObjectId};
-use crate::records::{Notice, Snapshot};
+use crate::records::{Commands, LayerKind, Notice, Snapshot};
 
-/// The managed repository's objects, read-only.
-pub const OBJECTS: &str = "/objects";
+/// Holds the managed repository's `objects` and `lfs`, read-only.
+pub const STORE: &str = "/store";
+pub const OBJECTS: &str = "/store/objects";
 /// The only writable folder that outlives the helper.
 pub const OUT: &str = "/out";
 /// A task's overlay, read-only. Like every layer it holds `tree` and `git`.
@@ -16,16 +20,53 @@ pub const UPPER: &str = "/upper";
 /// Holds the base's layers, read-only, numbered from 0 at the top.
 pub const LOWERS: &str = "/lowers";
 
+/// What a helper reads from its stdin.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    /// Git's filter drivers, as `KEY=VALUE`.
+    pub settings: Vec<String>,
+    pub job: Job,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Job {
     /// Reports a `String`.
     GitVersion,
-    /// Reports whether it wrote the layer.
+    /// Brings a survey up to date with this tree, and reports it.
+    Survey(Survey, ObjectId),
+    /// Reports a [`CheckedOut`].
     Checkout(Checkout),
     /// Reports a [`Captured`].
     Capture(Capture),
     /// Reports a `Vec<Notice>`.
     Diff(Diff),
+    /// Moves the ignored files of `OUT/upper` to the layer `OUT/layer`. Reports a [`Harvested`].
+    Harvest(Capture),
+    /// Points these submodules of the tree at these commits, and reports the new tree.
+    Relink(ObjectId, Vec<(String, ObjectId)>),
+}
+
+/// What the supervisor needs to know of a base's tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub tree: ObjectId,
+    /// The filters that each `.gitattributes` names.
+    pub filters: BTreeMap<String, Vec<String>>,
+    /// The commit of each submodule.
+    pub submodules: BTreeMap<String, ObjectId>,
+    /// From `.leasehold.toml`.
+    pub supplied: Option<Result<Commands>>,
+}
+
+impl Default for Survey {
+    fn default() -> Self {
+        Self {
+            tree: ObjectId::empty_tree(),
+            filters: BTreeMap::new(),
+            submodules: BTreeMap::new(),
+            supplied: None,
+        }
+    }
 }
 
 /// Write into [`OUT`] the layer that turns the tree `from`, which [`LOWERS`] show, into `to`.
@@ -37,6 +78,25 @@ pub struct Checkout {
     pub index: ObjectId,
     /// Write nothing if more files than this differ.
     pub max_files: Option<usize>,
+    /// Patterns of the files on which setup's output depends.
+    pub inputs: Vec<String>,
+    /// Whether that output also depends on no file being removed.
+    pub fragile: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CheckedOut {
+    pub written: bool,
+    /// Whether setup's output for `from` is of no use for `to`.
+    pub outdates_setup: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Harvested {
+    /// See [`LayerKind::Setup`].
+    pub fragile: bool,
+    /// Some of what setup changed that is not ignored, and so is not kept.
+    pub discarded: Vec<String>,
 }
 
 /// Record what [`LIVE`] holds. The new objects go to `OUT/pack`.
@@ -45,6 +105,11 @@ pub struct Capture {
     pub repository: Name,
     pub base: Option<ObjectId>,
     pub base_tree: ObjectId,
+    /// Of each of [`LOWERS`].
+    pub layers: Vec<LayerKind>,
+    pub promoted: Vec<String>,
+    /// The paths of the submodules that are captured apart.
+    pub submodules: Vec<String>,
     pub max_file_size: Option<u64>,
 }
 

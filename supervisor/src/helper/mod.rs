@@ -4,28 +4,39 @@
 mod capture;
 mod checkout;
 mod diff;
+mod difference;
 mod edits;
+mod harvest;
 pub mod job;
 mod objects;
+mod survey;
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use self::job::Job;
+use self::job::{Job, Order};
 use self::objects::Objects;
 use crate::error::{Cannot, Result};
 use crate::git::program::{self, Run};
 
-/// Does the job, with any bulk output on stdout and the report on stderr.
-pub fn main(job: &str) -> Result<()> {
-    let report = serde_json::from_str(job).cannot("read the job").and_then(|job| match job {
-        Job::GitVersion => json(program::bare().arg("--version").text()?),
-        Job::Checkout(job) => json(checkout::run(&Objects::open()?, &job)?),
-        Job::Capture(job) => json(capture::run(&Objects::open()?, &job)?),
-        Job::Diff(job) => json(diff::run(&Objects::open()?, &job)?),
-    });
+/// Does the job on stdin, with any bulk output on stdout and the report on stderr.
+pub fn main() -> Result<()> {
+    let report = serde_json::from_reader(io::stdin().lock()).cannot("read the job").and_then(work);
     io::stderr().write_all(json(report)?.to_string().as_bytes()).cannot("report")
+}
+
+fn work(Order { settings, job }: Order) -> Result<serde_json::Value> {
+    let objects = || Objects::open(settings);
+    match job {
+        Job::GitVersion => json(program::bare().arg("--version").text()?),
+        Job::Survey(known, tree) => json(survey::run(&objects()?, known, tree)?),
+        Job::Checkout(job) => json(checkout::run(&objects()?, &job)?),
+        Job::Capture(job) => json(capture::run(&objects()?, &job)?),
+        Job::Diff(job) => json(diff::run(&objects()?, &job)?),
+        Job::Harvest(job) => json(harvest::run(&objects()?, &job)?),
+        Job::Relink(tree, links) => json(edits::relink(&objects()?, &tree, &links)?),
+    }
 }
 
 fn json(value: impl Serialize) -> Result<serde_json::Value> {

@@ -12,7 +12,7 @@ use git2::{IndexEntry, IndexTime, ObjectType, Odb, OdbLookupFlags, Oid, Reposito
 
 use super::job::{OBJECTS, OUT};
 use crate::error::{Cannot, Result};
-use crate::git::program;
+use crate::git::program::{self, Run};
 
 pub const GIT_DIR: &str = "/tmp/git";
 
@@ -29,22 +29,27 @@ pub struct Entry {
 /// A tree's entries by name.
 pub type Listing = BTreeMap<Vec<u8>, Entry>;
 
-pub struct Objects(Repository);
+pub struct Objects {
+    repository: Repository,
+    settings: Vec<String>,
+}
 
 impl Objects {
-    pub fn open() -> Result<Self> {
+    pub fn open(settings: Vec<String>) -> Result<Self> {
         let root = Path::new(GIT_DIR);
         let create = || -> io::Result<()> {
             for folder in ["objects/info", "refs", "info"] {
                 fs::create_dir_all(root.join(folder))?;
             }
+            // Else `-diff` in a tree's own attributes could hide a change from a reviewer.
+            fs::write(root.join("info/attributes"), "* !diff\n")?;
             fs::write(root.join("HEAD"), "ref: refs/heads/none\n")?;
             fs::write(root.join("objects/info/alternates"), OBJECTS)?;
             // Loose objects stay in memory, and go with the sandbox. Packs are the output.
             symlink(Path::new(OUT).join("pack"), root.join("objects/pack"))
         };
         create().cannot("create a git directory")?;
-        Ok(Self(Repository::open_bare(root)?))
+        Ok(Self { repository: Repository::open_bare(root)?, settings })
     }
 
     /// Git in this directory. The supervisor syncs what it keeps.
@@ -52,18 +57,57 @@ impl Objects {
         let mut git = program::bare();
         git.env("GIT_DIR", GIT_DIR);
         let always = ["core.fsync=none", "core.compression=1", "pack.writeReverseIndex=false"];
-        git.args(always.iter().chain(settings).flat_map(|setting| ["-c", setting]));
+        let all =
+            always.iter().chain(settings).copied().chain(self.settings.iter().map(String::as_str));
+        git.env("HOME", "/tmp").args(all.flat_map(|setting| ["-c", setting]));
         git
     }
 
+    /// Moves the new objects to the output. One pack takes two syncs to make durable, where loose objects take two each.
+    pub fn pack(&self) -> Result<()> {
+        let mut ids = String::new();
+        for folder in
+            fs::read_dir(Path::new(GIT_DIR).join("objects")).cannot("list new objects")?.flatten()
+        {
+            let prefix = folder.file_name().display().to_string();
+            if prefix.len() == 2 {
+                for file in fs::read_dir(folder.path()).cannot("list new objects")?.flatten() {
+                    ids += &format!("{prefix}{}\n", file.file_name().display());
+                }
+            }
+        }
+        if ids.is_empty() {
+            return Ok(());
+        }
+        // `--local` leaves out what the managed repository has already.
+        let mut git = self.git(&[]);
+        git.args(["pack-objects", "--quiet", "--local", "--non-empty", "--window=0"])
+            .arg(Path::new(OUT).join("pack/pack"));
+        git.feed(ids.as_bytes()).map(drop)
+    }
+
+    /// Makes the folder to which packs go.
+    pub fn expect_output(&self) -> Result<()> {
+        fs::create_dir(Path::new(OUT).join("pack")).cannot("create a folder for packs")
+    }
+
+    /// The content of a blob, or `None` if it is over `most` bytes.
+    pub fn read(&self, id: Oid, most: usize) -> Result<Option<Vec<u8>>> {
+        let odb = self.odb()?;
+        Ok((odb.read_header(id)?.0 <= most)
+            .then(|| odb.read(id))
+            .transpose()?
+            .map(|blob| blob.data().to_vec()))
+    }
+
     pub fn odb(&self) -> Result<Odb<'_>> {
-        Ok(self.0.odb()?)
+        Ok(self.repository.odb()?)
     }
 
     /// The entries of `entry`, which are none unless it is a tree.
     pub fn list(&self, entry: Option<Entry>) -> Result<Listing> {
         let Some(Entry { mode: TREE, id }) = entry else { return Ok(Listing::new()) };
-        let tree = self.0.find_tree(id)?;
+        let tree = self.repository.find_tree(id)?;
         let entries = tree.iter().map(|entry| {
             (
                 entry.name_bytes().to_vec(),

@@ -4,14 +4,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::names::{Digest, Name, ObjectId};
-use crate::records::{Approval, Checkpoint, Lease, Notice, Outcome, Repository, Stage};
+use crate::records::{Approval, Checkpoint, Lease, Notice, Outcome, Placement, Stage, Supplied};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
     /// What is taking time.
     Progress(String),
-    /// The command is running. Its terminal, if it has one, comes with this.
+    /// Something that the caller would not expect, and that stops nothing.
+    Note(String),
+    /// The command is running. If it has a terminal, that comes with this, and then a descriptor
+    /// from which to read its output. For `logs`, only the second does.
     Started,
     Done(Box<Result<Reply>>),
 }
@@ -23,12 +26,18 @@ pub enum Reply {
     Stopped,
     Workspace(WorkspaceInfo),
     Workspaces(Vec<WorkspaceInfo>),
+    Trust(TrustInfo),
     Task(Box<TaskStatus>),
     Board(Vec<TaskStatus>),
     Checkpoint(Checkpoint),
     /// The patch is a file that comes with this.
     Diff(DiffInfo),
     Outcome(Outcome),
+    /// The log has been sent.
+    Logged,
+    /// A folder of the host.
+    Opened(String),
+    Cleanup(CleanupInfo),
 }
 
 /// One finding of `doctor`.
@@ -43,8 +52,39 @@ pub struct Check {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WorkspaceInfo {
     pub name: Name,
-    pub repositories: Vec<Repository>,
+    pub owner: String,
+    pub repositories: Vec<RepositoryInfo>,
+    pub setup: Option<String>,
     pub verify: Option<String>,
+    /// Only for root.
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub origin: serde_json::Value,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RepositoryInfo {
+    pub name: Name,
+    pub source: String,
+    /// The base branch. A submodule has `within` instead.
+    pub base: Option<String>,
+    pub within: Option<Placement>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TrustInfo {
+    pub commands: Supplied,
+    /// `None` if there are no commands.
+    pub hash: Option<Digest>,
+    pub trusted: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct CleanupInfo {
+    pub dry_run: bool,
+    pub removed: Vec<Name>,
+    /// The dropped tasks that stay, each with the reason.
+    pub kept: Vec<(Name, String)>,
+    pub layers_removed: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,6 +94,8 @@ pub struct TaskStatus {
     pub stage: Stage,
     /// Why, if the stage is `blocked`.
     pub blocked: Option<String>,
+    /// Why, if the stage is `failed`.
+    pub failure: Option<String>,
     pub lease: Option<LeaseStatus>,
     pub last_run: Option<Outcome>,
     pub checkpoint: Option<Checkpoint>,
@@ -81,6 +123,8 @@ pub struct RepositoryStatus {
     pub base: Option<ObjectId>,
     /// The latest trusted commit on `branch`.
     pub commit: Option<ObjectId>,
+    pub published: Option<ObjectId>,
+    pub promoted: Vec<String>,
     pub git_dir: String,
 }
 
@@ -89,6 +133,8 @@ pub struct DiffInfo {
     /// `None` for the live tree.
     pub checkpoint: Option<Digest>,
     pub provisional: bool,
+    /// Whether a commit would be refused for want of a passing verify.
+    pub needs_verify: bool,
     pub notices: Vec<Notice>,
 }
 

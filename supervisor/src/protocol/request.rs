@@ -10,14 +10,23 @@ use leasehold_sandbox::Stream;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{Digest, Name};
+use crate::records::{Commands, Filter, User};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {
     pub version: u32,
     /// The workspace that the caller named.
     pub workspace: Option<Name>,
-    /// The caller's working folder, which picks the workspace if none is named.
-    pub folder: Option<String>,
+    /// The caller's working folder, and the checkout that it is a linked worktree of. They pick the
+    /// workspace if none is named.
+    #[serde(default)]
+    pub folders: Vec<String>,
+    /// The caller's environment. A policy picks from it, and the owner's git may run in it.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Whether a person is watching.
+    #[serde(default)]
+    pub interactive: bool,
     pub request: Request,
 }
 
@@ -26,8 +35,13 @@ pub struct Call {
 pub enum Request {
     Doctor,
     Shutdown,
-    WorkspaceAdd(WorkspaceSpec),
+    WorkspaceAdd(Box<WorkspaceSpec>),
+    WorkspaceUpdate(Box<WorkspaceSpec>),
     WorkspaceList,
+    /// Shows the commands that the bases supply, or approves those with this digest.
+    Trust {
+        digest: Option<Digest>,
+    },
     TaskNew {
         task: Name,
         fetch: bool,
@@ -36,6 +50,25 @@ pub enum Request {
         task: Name,
         lease: LeaseTerms,
         command: Command,
+    },
+    Attach {
+        task: Name,
+    },
+    Logs {
+        task: Name,
+        follow: bool,
+    },
+    Stop {
+        task: Name,
+        grace: Duration,
+    },
+    Renew {
+        task: Name,
+        ttl: Duration,
+    },
+    Promote {
+        task: Name,
+        path: String,
     },
     Inspect {
         task: Name,
@@ -66,10 +99,29 @@ pub enum Request {
         task: Name,
         note: Option<String>,
     },
+    Open {
+        task: Name,
+    },
+    Close {
+        task: Name,
+    },
     Commit {
         task: Name,
         message: String,
-        author: Option<Identity>,
+    },
+    Publish {
+        task: Name,
+    },
+    Drop {
+        task: Name,
+    },
+    Restore {
+        task: Name,
+    },
+    /// `force` names dropped tasks to delete, work and all.
+    Cleanup {
+        dry_run: bool,
+        force: Vec<Name>,
     },
     Recover {
         task: Name,
@@ -87,8 +139,13 @@ pub enum Request {
 pub struct WorkspaceSpec {
     pub name: Name,
     pub repositories: Vec<RepositorySpec>,
-    pub verify: Option<String>,
+    pub submodules: Vec<SubmoduleSpec>,
+    pub owner: User,
+    pub commands: Commands,
+    pub filters: BTreeMap<Name, Filter>,
     pub policy: Sources,
+    /// Kept for the front end: see [`crate::records::Workspace::origin`].
+    pub origin: serde_json::Value,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -101,7 +158,17 @@ pub struct RepositorySpec {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct SubmoduleSpec {
+    /// `REPO/PATH`.
+    pub path: String,
+    /// `None` for the folder that it has in its parent's checkout.
+    pub source: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct LeaseTerms {
+    /// The lease outlives the connection.
+    pub detach: bool,
     pub ttl: Duration,
     /// Fence the holder, if there is one.
     pub takeover: bool,
@@ -113,8 +180,8 @@ pub struct LeaseTerms {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
     pub argv: Vec<Argument>,
-    /// The caller's environment. The policy picks from it.
-    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub ports: Vec<Port>,
     /// Each `Descriptor` is a pipe that comes with the call.
     pub stdio: [Stream<()>; 3],
 }
@@ -126,10 +193,11 @@ pub enum Argument {
     Bytes(Vec<u8>),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Identity {
-    pub name: String,
-    pub email: String,
+/// A port of the host's loopback that leads to one of the sandbox's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Port {
+    pub host: u16,
+    pub sandbox: u16,
 }
 
 /// While a command runs.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::error::{Code, Error, Result};
-use crate::names::Digest;
-use crate::records::{Checkpoint, Lease, Outcome, Task, Time, Workspace};
+use crate::names::{Digest, Name};
+use crate::records::{Checkpoint, Lease, Outcome, Task, Time};
 
 /// The checkpoint of a task whose stage is a frozen one.
 pub fn checkpoint(task: &Task) -> Result<&Checkpoint> {
@@ -26,7 +26,7 @@ pub fn approve<'a>(task: &'a Task, named: &Digest) -> Result<&'a Checkpoint> {
 
 /// `verified` is the latest run of the workspace's verify command on the task's checkpoint.
 pub fn commit<'a>(
-    workspace: &Workspace,
+    verify_required: bool,
     task: &'a Task,
     verified: Option<&Outcome>,
 ) -> Result<&'a Checkpoint> {
@@ -41,7 +41,7 @@ pub fn commit<'a>(
         })?,
     )?;
     match verified.map(|outcome| outcome.status) {
-        _ if workspace.verify.is_none() => Ok(current),
+        _ if !verify_required => Ok(current),
         Some(0) => Ok(current),
         Some(status) => Err(Code::GateUnmet.error(
             format_args!("the latest verify of {name} failed, with status {status}"),
@@ -67,6 +67,16 @@ pub fn lease_held(task: &Task, lease: &Lease, now: Time) -> Error {
             "{} is being written by `{holder}` (lease {generation}, {left} left)",
             task.name
         ),
-        "wait for it to finish, or fence it with `--takeover`",
+        format_args!(
+            "follow it with `leasehold logs -f {}`, or fence it with `--takeover`",
+            task.name
+        ),
+    )
+}
+
+pub fn no_lease(task: &Name) -> Error {
+    Code::NotFound.error(
+        format_args!("{task} has no writer"),
+        format_args!("`leasehold logs {task}` shows what the last one printed"),
     )
 }

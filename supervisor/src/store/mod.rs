@@ -42,12 +42,15 @@ impl Store {
         })
     }
 
-    pub fn workspaces(&self) -> Result<Vec<Workspace>> {
-        self.0.read("SELECT record FROM workspaces ORDER BY name", [])
+    /// Removes each setting whose name starts with `prefix`.
+    pub fn unset(&self, prefix: &str) -> Result<()> {
+        self.0.write(Survives::Crash, |db| {
+            execute(db, "DELETE FROM settings WHERE instr(name, ?) = 1", [prefix])
+        })
     }
 
-    pub fn workspace(&self, name: &Name) -> Result<Option<Workspace>> {
-        Ok(self.0.read("SELECT record FROM workspaces WHERE name = ?", [name.as_str()])?.pop())
+    pub fn workspaces(&self) -> Result<Vec<Workspace>> {
+        self.0.read("SELECT record FROM workspaces ORDER BY name", [])
     }
 
     pub fn put_workspace(
@@ -83,13 +86,24 @@ impl Store {
         })
     }
 
-    /// The latest run of the workspace's verify command on the task's checkpoint.
-    pub fn verified(&self, task: &Task) -> Result<Option<Outcome>> {
+    pub fn remove_task(&self, task: &Task, stamp: Stamp) -> Result<()> {
+        self.record(stamp, Some(&task.workspace), Some(&task.name), &Event::Removed, |db| {
+            let key = [task.workspace.as_str(), task.name.as_str()];
+            execute(db, "DELETE FROM verifies WHERE workspace = ? AND task = ?", key)?;
+            execute(db, "DELETE FROM tasks WHERE workspace = ? AND name = ?", key)
+        })
+    }
+
+    /// The latest run of the verify command `script` on the task's checkpoint.
+    pub fn verified(&self, task: &Task, script: &str) -> Result<Option<Outcome>> {
         let Some(checkpoint) = &task.checkpoint else { return Ok(None) };
-        let query = "SELECT record FROM verifies WHERE workspace = ? AND task = ? AND digest = ?";
+        let query = "SELECT record FROM verifies WHERE workspace = ? AND task = ? AND digest = ? AND script = ?";
         Ok(self
             .0
-            .read(query, [task.workspace.as_str(), task.name.as_str(), checkpoint.digest.as_str()])?
+            .read(
+                query,
+                [task.workspace.as_str(), task.name.as_str(), checkpoint.digest.as_str(), script],
+            )?
             .pop())
     }
 
@@ -98,6 +112,7 @@ impl Store {
         task: &Task,
         stamp: Stamp,
         digest: &Digest,
+        script: &str,
         outcome: &Outcome,
     ) -> Result<()> {
         self.record(
@@ -110,9 +125,10 @@ impl Store {
                     task.workspace.as_str(),
                     task.name.as_str(),
                     digest.as_str(),
+                    script,
                     json(outcome)?
                 ];
-                execute(db, "REPLACE INTO verifies VALUES (?, ?, ?, ?)", row)
+                execute(db, "REPLACE INTO verifies VALUES (?, ?, ?, ?, ?)", row)
             },
         )
     }
@@ -139,6 +155,7 @@ impl Store {
         let survives = match event {
             // After a power cut no execution is left, and start-up finishes a creation again.
             Event::LeaseGranted { .. }
+            | Event::LeaseRenewed { .. }
             | Event::Fenced { .. }
             | Event::Executed { .. }
             | Event::TaskCreated => Survives::Crash,

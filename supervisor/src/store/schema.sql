@@ -1,4 +1,4 @@
--- Each `record` is the JSON of a type in records.rs.
+-- Each `record` is the JSON of a type in records/.
 CREATE TABLE settings (
     name TEXT PRIMARY KEY,
     record TEXT NOT NULL
@@ -21,6 +21,7 @@ CREATE TABLE verifies (
     workspace TEXT NOT NULL,
     task TEXT NOT NULL,
     digest TEXT NOT NULL,
+    script TEXT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (workspace, task, digest),
     FOREIGN KEY (workspace, task) REFERENCES tasks

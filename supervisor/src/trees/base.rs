@@ -1,93 +1,192 @@
 //! Bases: one shared full checkout, and one layer on it for a branch that has moved on.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
 
-use super::Trees;
-use super::git_files::NewLayer;
+use super::{Sight, Trees, git_files};
 use crate::error::{Cannot, Result};
-use crate::git::Managed;
-use crate::helper::job::{Checkout, Job};
-use crate::names::ObjectId;
-use crate::records::{Base, Repository, Workspace};
+use crate::executions::Root;
+use crate::files::OwnedFolder;
+use crate::git::filters::Drivers;
+use crate::helper::job::{CheckedOut, Checkout, Job, Survey};
+use crate::names::{Digest, ObjectId};
+use crate::records::{Base, Layer, LayerKind, Repository, Workspace};
 
-/// The commit of the newest full checkout.
-const FULL: &str = "full";
 /// Past this many files, a new full checkout is better than carrying the difference to every base.
 const MAX_DIFFERENCE: usize = 5000;
 
-impl Trees {
-    /// The base branch as last fetched, checked out. The caller holds the repository's lock.
-    pub fn base(
-        &self,
-        workspace: &Workspace,
-        repository: &Repository,
-        managed: &Managed,
-        on_checkout: impl Fn(),
-    ) -> Result<Base> {
-        let (commit, tree) = managed.upstream()?;
-        let stack_on = |below: Option<Base>| -> Result<Option<Base>> {
-            let (from, mut layers) = below
-                .map_or((ObjectId::empty_tree(), Vec::new()), |below| (below.tree, below.layers));
-            let name = layer_name(commit.as_ref(), layers.first());
-            let path = self.root.layers(&workspace.name, &repository.name).join(&name);
-            if !path.exists() {
-                on_checkout();
-                let scratch = self.scratch.create()?;
-                NewLayer { folder: scratch.path(), uid: workspace.uid }.base(
-                    repository,
-                    managed,
-                    commit.as_ref(),
-                )?;
-                let max_files = layers.first().map(|_| MAX_DIFFERENCE);
-                let job = Job::Checkout(Checkout {
-                    from,
-                    to: tree.clone(),
-                    index: tree.clone(),
-                    max_files,
-                });
-                let root =
-                    self.helper_root(workspace, &repository.name, &layers, scratch.path())?;
-                if !self.executions.helper::<bool>(workspace.uid, &job, root, None)? {
-                    return Ok(None);
-                }
-                commit.as_ref().map_or(Ok(()), |id| managed.keep(&format!("bases/{id}"), id))?;
-                // An upper will rest on this, so a power cut must not leave half of it.
-                File::open(scratch.path())
-                    .and_then(|layer| Ok(rustix::fs::syncfs(layer)?))
-                    .cannot("sync a layer")?;
-                scratch.persist(&path)?;
-            }
-            layers.insert(0, name);
-            Ok(Some(Base { commit: commit.clone(), tree: tree.clone(), layers }))
-        };
+/// A commit that is to be a base.
+pub struct Target<'a> {
+    pub repository: &'a Repository,
+    pub commit: Option<ObjectId>,
+    pub survey: Survey,
+}
 
-        let full = self.full_checkout(workspace, repository, managed)?;
-        if let Some(full) = full.as_ref().filter(|full| full.commit == commit) {
-            return Ok(full.clone());
-        }
-        if let Some(base) = full.map_or(Ok(None), |full| stack_on(Some(full)))? {
-            return Ok(base);
-        }
-        let base = stack_on(None)?.ok_or("the helper declined").cannot("check out the base")?;
-        commit.as_ref().map_or(Ok(()), |id| managed.keep(FULL, id))?;
-        Ok(base)
-    }
-
-    fn full_checkout(
-        &self,
-        workspace: &Workspace,
-        repository: &Repository,
-        managed: &Managed,
-    ) -> Result<Option<Base>> {
-        let Some(commit) = managed.kept(FULL)? else { return Ok(None) };
-        let name = layer_name(Some(&commit), None);
-        let exists = self.root.layers(&workspace.name, &repository.name).join(&name).exists();
-        let tree = managed.tree_of(Some(&commit))?;
-        Ok(exists.then_some(Base { commit: Some(commit), tree, layers: vec![name] }))
+impl Target<'_> {
+    pub fn filters(&self) -> Vec<String> {
+        let names: std::collections::BTreeSet<_> =
+            self.survey.filters.values().flatten().cloned().collect();
+        names.into_iter().collect()
     }
 }
 
-fn layer_name(commit: Option<&ObjectId>, below: Option<&String>) -> String {
-    let commit = commit.map_or("empty", ObjectId::as_str);
-    below.map_or_else(|| commit.to_owned(), |below| format!("{commit}-on-{below}"))
+impl Trees {
+    /// `known`, brought up to date with `tree`.
+    pub fn survey(
+        &self,
+        workspace: &Workspace,
+        repository: &Repository,
+        known: Survey,
+        tree: ObjectId,
+    ) -> Result<Survey> {
+        if known.tree == tree {
+            return Ok(known);
+        }
+        let out = self.output(workspace)?;
+        let sight = Sight {
+            workspace,
+            repository: &repository.name,
+            filters: &[],
+            layers: &[],
+            out: out.path(),
+        };
+        self.ask(&sight, Job::Survey(known, tree), Root::new(), None)
+    }
+
+    /// `target`, checked out whole.
+    pub fn full_checkout(
+        &self,
+        workspace: &Workspace,
+        target: &Target<'_>,
+        progress: impl Fn(),
+    ) -> Result<Base> {
+        let nothing = Base {
+            commit: None,
+            tree: ObjectId::empty_tree(),
+            filters: Vec::new(),
+            layers: Vec::new(),
+        };
+        self.add_layer(workspace, target, &nothing, &[], progress)?
+            .ok_or("the helper declined")
+            .cannot("check out the base")
+    }
+
+    /// `target`, as at most one layer on `below`. `None` if `below` is too far from it, was made
+    /// with other filters, or has setup output that the change of one of `inputs` outdates.
+    pub fn stack_on(
+        &self,
+        workspace: &Workspace,
+        target: &Target<'_>,
+        below: &Base,
+        inputs: &[String],
+        progress: impl Fn(),
+    ) -> Result<Option<Base>> {
+        let bottom = layer_name(workspace, target, below.commit.as_ref(), None);
+        let present =
+            |layer| self.layer_path(&workspace.name, &target.repository.name, layer).exists();
+        let is_full =
+            below.layers.iter().filter(|layer| layer.kind == LayerKind::Checkout).count() == 1;
+        if !below.layers.iter().all(present)
+            || is_full && below.layers.last().is_none_or(|layer| layer.name != bottom)
+        {
+            return Ok(None);
+        }
+        if below.commit == target.commit {
+            return Ok(Some(below.clone()));
+        }
+        self.add_layer(workspace, target, below, inputs, progress)
+    }
+
+    fn add_layer(
+        &self,
+        workspace: &Workspace,
+        target: &Target<'_>,
+        below: &Base,
+        inputs: &[String],
+        progress: impl Fn(),
+    ) -> Result<Option<Base>> {
+        let (repository, commit, tree) =
+            (&target.repository.name, target.commit.as_ref(), &target.survey.tree);
+        let layer = Layer {
+            name: layer_name(workspace, target, commit, below.layers.first()),
+            kind: LayerKind::Checkout,
+        };
+        let (path, filters) =
+            (self.layer_path(&workspace.name, repository, &layer), target.filters());
+        if !path.exists() {
+            progress();
+            let (scratch, managed) =
+                (self.scratch.create()?, self.managed(&workspace.name, repository)?);
+            let drivers = Drivers::new(workspace, repository, &filters);
+            git_files::base(
+                &OwnedFolder::new(scratch.path(), workspace.uid),
+                target.repository,
+                &managed,
+                &drivers,
+                commit,
+            )?;
+            let job = Checkout {
+                from: below.tree.clone(),
+                to: tree.clone(),
+                index: tree.clone(),
+                max_files: Some(MAX_DIFFERENCE),
+                inputs: inputs.to_vec(),
+                fragile: below.is_fragile(),
+            };
+            let sight = Sight {
+                workspace,
+                repository,
+                filters: &filters,
+                layers: &below.layers,
+                out: scratch.path(),
+            };
+            let CheckedOut { written: true, outdates_setup: false } =
+                self.ask(&sight, Job::Checkout(job), Root::new(), None)?
+            else {
+                return Ok(None);
+            };
+            commit.map_or(Ok(()), |id| managed.keep(&format!("bases/{id}"), id))?;
+            make_durable(scratch.path())?;
+            scratch.persist(&path)?;
+        }
+        let layers = std::iter::once(layer).chain(below.layers.iter().cloned()).collect();
+        Ok(Some(Base { commit: commit.cloned(), tree: tree.clone(), filters, layers }))
+    }
+}
+
+/// The commit, and a digest of all else that the layer's content depends on.
+fn layer_name(
+    workspace: &Workspace,
+    target: &Target<'_>,
+    commit: Option<&ObjectId>,
+    below: Option<&Layer>,
+) -> String {
+    let drivers = Drivers::new(workspace, &target.repository.name, &target.filters());
+    let rest =
+        serde_json::json!([below, drivers.settings(), target.repository.branch()]).to_string();
+    format!("{}-{}", commit.map_or("empty", ObjectId::as_str), Digest::of(rest.as_bytes()).short())
+}
+
+/// An upper will rest on this layer, so a power cut must not leave half of it.
+pub(super) fn make_durable(layer: &Path) -> Result<()> {
+    let mut budget = 256;
+    let synced = sync_each(layer, &mut budget)
+        .and_then(|all| if all { Ok(()) } else { Ok(rustix::fs::syncfs(File::open(layer)?)?) });
+    synced.cannot("sync a layer")
+}
+
+/// A small layer must not wait for all else that is dirty. Returns false once `budget` is spent.
+fn sync_each(folder: &Path, budget: &mut u32) -> io::Result<bool> {
+    for entry in fs::read_dir(folder)? {
+        let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+        *budget = budget.saturating_sub(1);
+        if *budget == 0 || kind.is_dir() && !sync_each(&path, budget)? {
+            return Ok(false);
+        }
+        if kind.is_file() {
+            File::open(path)?.sync_all()?;
+        }
+    }
+    File::open(folder)?.sync_all().map(|()| true)
 }

@@ -1,15 +1,13 @@
 //! Checkpoints and diffs. A helper reads the content; root only mounts it, and keeps the result.
 
 use std::fs::File;
-use std::os::unix::fs::chown;
 
-use leasehold_sandbox::Access;
-
-use super::{Quiescent, Scratch, Trees, View, bind};
-use crate::error::{Cannot, Result};
+use super::{Quiescent, Sight, Trees, View};
+use crate::error::Result;
 use crate::executions::{Root, memory_file};
-use crate::git::Managed;
-use crate::helper::job::{self, Capture, Captured, Diff, DiffTarget, Job};
+use crate::files::Scratch;
+use crate::helper::job::{Capture, Captured, Diff, DiffTarget, Job};
+use crate::names::ObjectId;
 use crate::parallel;
 use crate::records::{Checkpoint, Notice, Task, TaskRepository, Workspace};
 
@@ -30,12 +28,13 @@ impl Trees {
         max_file_size: Option<u64>,
     ) -> Result<Checkpoint> {
         let take = |repository: &TaskRepository| -> Result<_> {
-            let (out, mut root) = self.output_and_root(workspace, repository)?;
-            root.extend(self.live_root(task, repository, quiet.view())?);
-            let job = Job::Capture(capture_job(repository, max_file_size));
-            let captured: Captured = self.executions.helper(workspace.uid, &job, root, None)?;
-            let managed = Managed::open(&self.root.git_dir(&workspace.name, &repository.name))?;
-            managed.adopt_packs(&out.path().join("pack"))?;
+            let (out, live) = (self.output(workspace)?, self.live(task, repository, quiet.view())?);
+            let job = Job::Capture(capture_job(&task.repositories, repository, max_file_size));
+            let captured: Captured =
+                self.ask(&sight(workspace, repository, &out), job, live, None)?;
+            let managed = self.managed(&workspace.name, &repository.name)?;
+            managed.adopt_lfs_objects(out.path())?;
+            managed.adopt_packs(out.path())?;
             managed.keep(&format!("checkpoints/{}", captured.anchor), &captured.anchor)?;
             Ok((captured.snapshot, captured.notices))
         };
@@ -57,60 +56,95 @@ impl Trees {
         let (patch, mut notices) = (memory_file()?, Vec::new());
         for repository in &task.repositories {
             let (name, from) = (&repository.name, repository.base.tree.clone());
-            let (target, live) = match to {
+            let (to, live) = match to {
                 Compared::Checkpoint(checkpoint) => {
                     (DiffTarget::Tree(checkpoint.snapshot(name)?.tree.clone()), Root::new())
                 }
-                Compared::Live { view, max_file_size } => (
-                    DiffTarget::Live(capture_job(repository, max_file_size)),
-                    self.live_root(task, repository, view)?,
-                ),
+                Compared::Live { view, max_file_size } => {
+                    let job = capture_job(&task.repositories, repository, max_file_size);
+                    (DiffTarget::Live(job), self.live(task, repository, view)?)
+                }
             };
-            if matches!(&target, DiffTarget::Tree(tree) if *tree == from) {
+            if matches!(&to, DiffTarget::Tree(tree) if *tree == from) {
                 continue;
             }
-            let (_out, mut root) = self.output_and_root(workspace, repository)?;
-            root.extend(live);
-            let prefix =
-                if task.repositories.len() == 1 { String::new() } else { format!("{name}/") };
-            let job = Job::Diff(Diff { from, to: target, prefix, binary });
-            let left_out: Vec<_> = self
-                .executions
-                .helper(workspace.uid, &job, root, Some(&patch))
-                .map_err(|error| error.about(name))?;
-            notices.extend(left_out);
+            let job = Job::Diff(Diff { from, to, prefix: prefix(task, repository), binary });
+            let out = self.output(workspace)?;
+            let left_out =
+                self.ask::<Vec<_>>(&sight(workspace, repository, &out), job, live, Some(&patch));
+            notices.extend(left_out.map_err(|error| error.about(name))?);
         }
         Ok((patch, notices))
     }
 
-    fn output_and_root(
+    /// Stores `tree` with the submodules at these paths moved to these commits.
+    pub fn relink(
         &self,
         workspace: &Workspace,
         repository: &TaskRepository,
-    ) -> Result<(Scratch, Root)> {
-        let out = self.scratch.create()?;
-        chown(out.path(), Some(workspace.uid), Some(workspace.uid))
-            .cannot("hand a folder to a helper")?;
-        let root =
-            self.helper_root(workspace, &repository.name, &repository.base.layers, out.path())?;
-        Ok((out, root))
+        tree: &ObjectId,
+        links: Vec<(String, ObjectId)>,
+    ) -> Result<ObjectId> {
+        if links.is_empty() {
+            return Ok(tree.clone());
+        }
+        let out = self.output(workspace)?;
+        let relinked = self.ask(
+            &sight(workspace, repository, &out),
+            Job::Relink(tree.clone(), links),
+            Root::new(),
+            None,
+        )?;
+        self.managed(&workspace.name, &repository.name)?.adopt_packs(out.path()).map(|()| relinked)
     }
 
-    fn live_root(&self, task: &Task, repository: &TaskRepository, view: &View) -> Result<Root> {
-        let live =
-            view.whole(self, &repository.name)?.into_iter().map(|entry| (job::LIVE.into(), entry));
-        Ok(live
-            .chain([bind(job::UPPER, &self.upper(task, repository).changes, Access::Read)?])
-            .collect())
+    fn live(&self, task: &Task, repository: &TaskRepository, view: &View) -> Result<Root> {
+        view.for_helper(self, &repository.name, &self.upper(task, repository).changes)
     }
 }
 
-fn capture_job(repository: &TaskRepository, max_file_size: Option<u64>) -> Capture {
+pub(super) fn sight<'a>(
+    workspace: &'a Workspace,
+    repository: &'a TaskRepository,
+    out: &'a Scratch,
+) -> Sight<'a> {
     let TaskRepository { name, base, .. } = repository;
+    Sight {
+        workspace,
+        repository: name,
+        filters: &base.filters,
+        layers: &base.layers,
+        out: out.path(),
+    }
+}
+
+pub(super) fn capture_job(
+    all: &[TaskRepository],
+    repository: &TaskRepository,
+    max_file_size: Option<u64>,
+) -> Capture {
+    let TaskRepository { name, base, promoted, .. } = repository;
+    let inside = all
+        .iter()
+        .filter_map(|other| other.within.as_ref())
+        .filter(|within| within.parent == *name);
     Capture {
         repository: name.clone(),
         base: base.commit.clone(),
         base_tree: base.tree.clone(),
+        layers: base.layers.iter().map(|layer| layer.kind).collect(),
+        promoted: promoted.clone(),
+        submodules: inside.map(|within| within.path.clone()).collect(),
         max_file_size,
     }
+}
+
+/// The way to a repository from the folder in which commands start.
+fn prefix(task: &Task, repository: &TaskRepository) -> String {
+    let is_alone = task.repositories.iter().filter(|other| other.within.is_none()).count() == 1;
+    task.place_of(repository)
+        .iter()
+        .skip(is_alone.into())
+        .map(|name| format!("{}/", name.display()))
+        .collect()
 }

@@ -1,74 +1,112 @@
 //! Review trees and disposable copies. They are made from the stored checkpoint, never from the
-//! task's upper, so they hold nothing that the checkpoint does not.
-
-use std::path::PathBuf;
+//! task's upper, so they hold none of the writer's files that the checkpoint does not.
 
 use leasehold_sandbox::Access;
 
-use super::git_files::NewLayer;
-use super::{Scratch, Trees, View};
+use super::capture::sight;
+use super::{Trees, View, git_files};
 use crate::error::Result;
-use crate::executions::Workplace;
-use crate::helper::job::{Checkout, Job};
+use crate::executions::{Root, Workplace};
+use crate::files::{OwnedFolder, Scratch};
+use crate::git::filters::Drivers;
+use crate::helper::job::{CheckedOut, Checkout, Job};
 use crate::names::{Digest, Name};
 use crate::parallel;
-use crate::records::{Checkpoint, Task, TaskRepository, Workspace};
+use crate::records::{Checkpoint, LayerKind, Task, TaskRepository, Workspace};
 
 /// A checkpoint's layers. They are a cache, removed when this is dropped.
 pub struct Frozen {
     pub digest: Digest,
+    /// Whether the checkpoint changes what setup's output depends on. A copy then starts without.
+    pub outdates_setup: bool,
     workspace: Name,
-    stacks: Vec<Stack>,
-}
-
-struct Stack {
-    repository: Name,
-    checkpoint: Scratch,
-    base: Vec<PathBuf>,
+    layers: Vec<(TaskRepository, Scratch)>,
 }
 
 impl Trees {
+    /// The files that it writes are newer than any of setup's output, so builds see them as changed.
     pub fn check_out(
         &self,
         workspace: &Workspace,
         task: &Task,
         checkpoint: &Checkpoint,
     ) -> Result<Frozen> {
-        let stack = |TaskRepository { name, base, .. }: &TaskRepository| {
+        let write = |repository: &TaskRepository| {
+            let TaskRepository { name, base, .. } = repository;
             let (snapshot, layer) = (checkpoint.snapshot(name)?, self.scratch.create()?);
-            let files = NewLayer { folder: layer.path(), uid: workspace.uid };
-            files.head(&task.branch(), snapshot.head.as_ref())?;
-            files.show_every_change()?;
-            if snapshot.tree != base.tree || snapshot.index != base.tree {
-                files.folder("tree")?;
-                let (from, to, index) =
-                    (base.tree.clone(), snapshot.tree.clone(), snapshot.index.clone());
-                let job = Job::Checkout(Checkout { from, to, index, max_files: None });
-                let root = self.helper_root(workspace, name, &base.layers, layer.path())?;
-                self.executions
-                    .helper::<bool>(workspace.uid, &job, root, None)
-                    .map_err(|error| error.about(name))?;
+            let files = OwnedFolder::new(layer.path(), workspace.uid);
+            git_files::head(&files, &task.branch(), snapshot.head.as_ref())?;
+            git_files::for_review(&files, &Drivers::new(workspace, name, &base.filters))?;
+            if snapshot.tree == base.tree && snapshot.index == base.tree {
+                return Ok(((repository.clone(), layer), false));
             }
-            let base = self.layer_paths(&workspace.name, name, &base.layers);
-            Ok(Stack { repository: name.clone(), checkpoint: layer, base })
+            files.folder("tree")?;
+            let job = Job::Checkout(Checkout {
+                from: base.tree.clone(),
+                to: snapshot.tree.clone(),
+                index: snapshot.index.clone(),
+                max_files: None,
+                inputs: task.setup.iter().flat_map(|setup| setup.inputs.clone()).collect(),
+                fragile: base.is_fragile(),
+            });
+            let written = self.ask::<CheckedOut>(
+                &sight(workspace, repository, &layer),
+                job,
+                Root::new(),
+                None,
+            );
+            Ok((
+                (repository.clone(), layer),
+                written.map_err(|error| error.about(name))?.outdates_setup,
+            ))
         };
-        let stacks = parallel::map(&task.repositories, stack)?;
-        Ok(Frozen { digest: checkpoint.digest.clone(), workspace: workspace.name.clone(), stacks })
+        let (layers, outdated): (_, Vec<bool>) =
+            parallel::map(&task.repositories, write)?.into_iter().unzip();
+        let (digest, workspace) = (checkpoint.digest.clone(), workspace.name.clone());
+        Ok(Frozen { digest, outdates_setup: outdated.contains(&true), workspace, layers })
     }
 }
 
 impl Frozen {
-    /// A review tree, or with [`Access::Write`] a disposable copy. Keep the view, and this, for as
-    /// long as the sandbox.
-    pub fn mount(&self, trees: &Trees, access: Access) -> Result<(View, Workplace)> {
+    /// Keep the view, and this, for as long as the sandbox.
+    pub fn review_tree(&self, trees: &Trees) -> Result<(View, Workplace)> {
+        let view = self.view(trees, false, |kind| kind == LayerKind::Checkout)?;
+        view.read_only(trees).map(|workplace| (view, workplace))
+    }
+
+    /// Keep it, and this, for as long as any sandbox in it.
+    pub fn disposable_copy(&self, trees: &Trees) -> Result<DisposableCopy> {
+        self.view(trees, true, |kind| {
+            !(self.outdates_setup && matches!(kind, LayerKind::Setup { .. }))
+        })
+        .map(DisposableCopy)
+    }
+
+    fn view(
+        &self,
+        trees: &Trees,
+        writable: bool,
+        wanted: impl Fn(LayerKind) -> bool,
+    ) -> Result<View> {
         let mut view = View::new(&self.workspace);
-        for Stack { repository, checkpoint, base } in &self.stacks {
-            let upper = (access == Access::Write).then(|| view.scratch_upper(trees)).transpose()?;
-            let lowers: Vec<_> =
-                std::iter::once(checkpoint.path().to_owned()).chain(base.iter().cloned()).collect();
+        for (repository, checkpoint) in &self.layers {
+            let upper = writable.then(|| view.scratch_upper(trees)).transpose()?;
+            let lowers = [
+                vec![checkpoint.path().to_owned()],
+                trees.lowers(&self.workspace, repository, &wanted),
+            ]
+            .concat();
             view.add(trees, repository, upper.as_ref(), &lowers)?;
         }
-        let workplace = view.workplace(trees, access)?;
-        Ok((view, workplace))
+        Ok(view)
+    }
+}
+
+/// Dropping it deletes all that was written to it.
+pub struct DisposableCopy(View);
+
+impl DisposableCopy {
+    pub fn workplace(&self, trees: &Trees) -> Result<Workplace> {
+        self.0.workplace(trees, Access::Write)
     }
 }

@@ -5,13 +5,13 @@ use std::path::Path;
 use leasehold_sandbox::{Access, Overlay, Shelf, Unconfirmed, prove_unused};
 use rustix::fs::renameat;
 
-use super::scratch::{ScratchSpace, remove_tree};
 use crate::error::{Cannot, Code, Error, Result};
+use crate::files::{ScratchSpace, remove_tree};
 
 /// Leaves nothing behind in `folder`.
 pub fn check_filesystem(folder: &Path) -> Result<()> {
     let place = folder.join(".probe");
-    let result = ScratchSpace::new(place.clone()).and_then(|space| probe(&space));
+    let result = ScratchSpace::new(place.clone(), 0o700).and_then(|space| probe(&space));
     remove_tree(&place).cannot("remove a test overlay")?;
     result.map_err(|error| {
         Code::Unsupported.error(

@@ -1,31 +1,48 @@
 //! A view: one overlay for each repository of a task, and the mounts that a sandbox gets of them.
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use leasehold_sandbox::{Access, Entry, Overlay, Shelved, Upper};
+use leasehold_sandbox::{Access, Entry, Mount, Overlay, Shelved, Upper};
+use rustix::fs::OFlags;
 
-use super::{Scratch, Trees, bind};
-use crate::error::Result;
-use crate::executions::Workplace;
+use super::{Trees, bind};
+use crate::error::{Cannot, Result};
+use crate::executions::{Root, Workplace};
+use crate::files::{Scratch, open_beneath};
+use crate::helper::job;
 use crate::names::Name;
+use crate::records::{LayerKind, Placement, TaskRepository};
+
+/// Every sandbox has its trees here, so that build output is valid in every view.
+pub const TREES: &str = "/workspace";
 
 pub struct View {
     workspace: Name,
-    overlays: Vec<(Name, Shelved)>,
+    overlays: Vec<(Name, Option<Placement>, Shelved)>,
     /// Uppers that go with the view, once its overlays have.
     scratch: Vec<Scratch>,
-}
-
-fn tree_in_sandbox(repository: &Name) -> String {
-    format!("/workspace/{repository}")
 }
 
 pub(super) fn git_dir_in_sandbox(repository: &Name) -> String {
     format!("/run/leasehold/git/{repository}")
 }
 
-pub(super) fn objects_in_sandbox(repository: &Name) -> String {
-    format!("/run/leasehold/objects/{repository}")
+pub(super) fn store_in_sandbox(repository: &Name) -> String {
+    format!("/run/leasehold/store/{repository}")
+}
+
+impl Trees {
+    /// The folders of those of a base's layers that are `wanted`.
+    pub(super) fn lowers(
+        &self,
+        workspace: &Name,
+        repository: &TaskRepository,
+        wanted: impl Fn(LayerKind) -> bool,
+    ) -> Vec<PathBuf> {
+        let layers = repository.base.layers.iter().filter(|layer| wanted(layer.kind));
+        layers.map(|layer| self.layer_path(workspace, &repository.name, layer)).collect()
+    }
 }
 
 impl View {
@@ -33,15 +50,17 @@ impl View {
         Self { workspace: workspace.clone(), overlays: Vec::new(), scratch: Vec::new() }
     }
 
+    /// A submodule is added after its parent.
     pub(super) fn add(
         &mut self,
         trees: &Trees,
-        repository: &Name,
+        repository: &TaskRepository,
         upper: Option<&Upper>,
         lowers: &[PathBuf],
     ) -> Result<()> {
         let lowers: Vec<_> = lowers.iter().map(PathBuf::as_path).collect();
-        self.overlays.push((repository.clone(), trees.shelf.hold(Overlay::new(upper, &lowers)?)?));
+        let overlay = trees.shelf.hold(Overlay::new(upper, &lowers)?)?;
+        self.overlays.push((repository.name.clone(), repository.within.clone(), overlay));
         Ok(())
     }
 
@@ -53,35 +72,76 @@ impl View {
         upper
     }
 
-    /// The whole overlay of one repository, read-only, for a helper.
-    pub(super) fn whole(&self, trees: &Trees, repository: &Name) -> Result<Vec<Entry>> {
-        let overlay = self.overlays.iter().filter(|(name, _)| name == repository);
+    pub fn read_only(&self, trees: &Trees) -> Result<Workplace> {
+        self.workplace(trees, Access::Read)
+    }
+
+    /// A descriptor that names the file at `path` of a repository, if there is one.
+    pub fn find(&self, trees: &Trees, repository: &Name, path: &Path) -> Result<Option<OwnedFd>> {
+        Ok(open_beneath(
+            self.whole(trees, repository)?,
+            &Path::new("tree").join(path),
+            OFlags::PATH,
+        )
+        .ok())
+    }
+
+    /// What a helper needs to find the changes to one repository.
+    pub(super) fn for_helper(
+        &self,
+        trees: &Trees,
+        repository: &Name,
+        upper: &Path,
+    ) -> Result<Root> {
+        Ok(vec![
+            (job::LIVE.into(), Entry::Mount(self.whole(trees, repository)?)),
+            bind(job::UPPER, upper, Access::Read)?,
+        ])
+    }
+
+    fn whole(&self, trees: &Trees, repository: &Name) -> Result<Mount> {
+        let overlay = self.overlays.iter().filter(|(name, ..)| name == repository);
         let parts: Vec<_> =
-            overlay.map(|(_, overlay)| (overlay, Path::new(""), Access::Read)).collect();
-        Ok(trees.shelf.mounts(&parts)?.into_iter().map(Entry::Mount).collect())
+            overlay.map(|(.., overlay)| (overlay, Path::new(""), Access::Read)).collect();
+        trees.shelf.mounts(&parts)?.pop().ok_or(repository).cannot("find a repository")
     }
 
     /// Fresh mounts, for one sandbox.
     pub(super) fn workplace(&self, trees: &Trees, access: Access) -> Result<Workplace> {
-        let (mut places, mut parts, mut root) = (Vec::new(), Vec::new(), Vec::new());
-        for (name, overlay) in &self.overlays {
-            let tree = tree_in_sandbox(name);
-            // As a mount point, the file that names the git directory can be neither changed nor removed.
-            places.extend(
-                [format!("{tree}/.git"), tree, git_dir_in_sandbox(name)].map(PathBuf::from),
-            );
-            let wanted = [("tree/.git", Access::Read), ("tree", access), ("git", access)];
-            parts.extend(wanted.map(|(part, access)| (overlay, Path::new(part), access)));
-            let objects = trees.root.git_dir(&self.workspace, name).join("objects");
-            root.push(bind(objects_in_sandbox(name), &objects, Access::Read)?);
+        // As a mount point, the file that names the git directory can be neither changed nor removed.
+        let wanted = [("tree", access), ("tree/.git", Access::Read), ("git", access)];
+        let parts = self.overlays.iter().flat_map(|(.., overlay)| {
+            wanted.map(|(part, access)| (overlay, Path::new(part), access))
+        });
+        let mut mounts = trees.shelf.mounts(&parts.collect::<Vec<_>>())?.into_iter();
+
+        let (mut root, mut placed) = (Root::new(), Vec::<(&Name, PathBuf, Mount)>::new());
+        for (name, within, _) in &self.overlays {
+            let (Some(tree), Some(git_file), Some(git_dir)) =
+                (mounts.next(), mounts.next(), mounts.next())
+            else {
+                break;
+            };
+            // A submodule goes beside its parent if an agent has taken its place there away.
+            let nested = within.as_ref().and_then(|Placement { parent, path }| {
+                let (_, folder, mount) = placed.iter().find(|(name, ..)| *name == parent)?;
+                open_beneath(mount, path.as_ref(), OFlags::PATH | OFlags::DIRECTORY)
+                    .ok()
+                    .map(|_| folder.join(path))
+            });
+            let folder = nested.unwrap_or_else(|| Path::new(TREES).join(name));
+            root.extend([
+                (folder.join(".git"), Entry::Mount(git_file)),
+                (git_dir_in_sandbox(name).into(), Entry::Mount(git_dir)),
+            ]);
+            root.extend(trees.store(&self.workspace, name, &store_in_sandbox(name))?);
+            placed.push((name, folder, tree));
         }
-        root.extend(
-            places.into_iter().zip(trees.shelf.mounts(&parts)?.into_iter().map(Entry::Mount)),
-        );
-        let cwd = match &self.overlays[..] {
-            [(only, _)] => tree_in_sandbox(only).into(),
-            _ => "/workspace".into(),
-        };
+        root.extend(placed.into_iter().map(|(_, folder, tree)| (folder, Entry::Mount(tree))));
+
+        let top: Vec<_> = self.overlays.iter().filter(|(_, within, _)| within.is_none()).collect();
+        let cwd =
+            if let [(only, ..)] = top[..] { Path::new(TREES).join(only) } else { TREES.into() };
         Ok(Workplace { root, cwd })
     }
 }

@@ -5,25 +5,24 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use leasehold_sandbox::{Access, Entry, Unconfirmed, Upper, prove_unused};
 use rustix::fs::{AtFlags, unlinkat};
 
-use super::git_files::NewLayer;
-use super::scratch::upper_in;
 use super::view::git_dir_in_sandbox;
-use super::{Trees, View};
+use super::{Trees, View, git_files};
 use crate::error::{Code, Result};
-use crate::executions::{Execution, Launch, Workplace};
-use crate::git::Managed;
-use crate::records::{Outcome, Task, TaskRepository, Workspace};
+use crate::executions::{Execution, Launch};
+use crate::files::{OwnedFolder, upper_in};
+use crate::records::{Cause, Outcome, Task, TaskRepository, Workspace};
 
 pub struct Worktree {
     /// Shared with those who only read.
     view: Arc<View>,
     writer: Option<Arc<Execution>>,
+    observers: Vec<Weak<Execution>>,
 }
 
 /// Evidence that a task has no writer, for as long as it borrows the worktree.
@@ -45,7 +44,7 @@ impl Trees {
         task: &Task,
         repository: &TaskRepository,
     ) -> Result<Option<NeverMounted>> {
-        let managed = Managed::open(&self.root.git_dir(&workspace.name, &repository.name))?;
+        let managed = self.managed(&workspace.name, &repository.name)?;
         let (branch, folder) = (task.branch(), self.task_folder(task, repository));
         repository
             .base
@@ -57,8 +56,11 @@ impl Trees {
         if is_new {
             let scratch = self.scratch.create()?;
             let upper = scratch.upper(false)?;
-            NewLayer { folder: &upper.changes, uid: workspace.uid }
-                .head(&branch, repository.base.commit.as_ref())?;
+            git_files::head(
+                &OwnedFolder::new(&upper.changes, workspace.uid),
+                &branch,
+                repository.base.commit.as_ref(),
+            )?;
             scratch.persist(&folder)?;
         } else if !self.upper(task, repository).changes.is_dir() {
             let message =
@@ -85,11 +87,33 @@ impl Trees {
                     return Ok(Err(unconfirmed));
                 }
             }
-            let lowers =
-                self.layer_paths(&task.workspace, &repository.name, &repository.base.layers);
-            view.add(self, &repository.name, Some(&upper), &lowers)?;
+            view.add(
+                self,
+                repository,
+                Some(&upper),
+                &self.lowers(&task.workspace, repository, |_| true),
+            )?;
         }
-        Ok(Ok(Worktree { view: Arc::new(view), writer: None }))
+        Ok(Ok(Worktree { view: Arc::new(view), writer: None, observers: Vec::new() }))
+    }
+
+    /// Whether anything was ever written to the task: to a tree, or as a git object.
+    pub fn has_work(&self, task: &Task) -> bool {
+        let written = |upper: Upper| {
+            ["tree", "git/objects"].iter().any(|part| upper.changes.join(part).exists())
+        };
+        task.repositories.iter().any(|repository| written(self.upper(task, repository)))
+    }
+
+    /// Deletes the task's uppers and branches. It must not be mounted.
+    pub fn remove_worktree(&self, task: &Task) -> Result<()> {
+        let folder = self.root.tasks(&task.workspace).join(&task.name);
+        let _deleted_last = folder.exists().then(|| self.retire(&folder)).transpose()?;
+        let unlink = |repository: &TaskRepository| {
+            self.managed(&task.workspace, &repository.name)?
+                .unlink_worktree(&task.name, &task.branch())
+        };
+        task.repositories.iter().try_for_each(unlink)
     }
 
     pub(super) fn upper(&self, task: &Task, repository: &TaskRepository) -> Upper {
@@ -97,7 +121,7 @@ impl Trees {
     }
 
     fn task_folder(&self, task: &Task, repository: &TaskRepository) -> PathBuf {
-        self.root.task(&task.workspace, &task.name).join(&repository.name)
+        self.root.tasks(&task.workspace).join(&task.name).join(&repository.name)
     }
 }
 
@@ -111,6 +135,11 @@ impl Worktree {
         Arc::clone(&self.view)
     }
 
+    pub fn add_observer(&mut self, observer: &Arc<Execution>) {
+        self.observers.retain(|known| known.strong_count() > 0);
+        self.observers.push(Arc::downgrade(observer));
+    }
+
     pub fn is_in_use(&self) -> bool {
         self.writer.is_some() || Arc::strong_count(&self.view) > 1
     }
@@ -118,17 +147,22 @@ impl Worktree {
     /// Fences the writer, if there is one. If that is not confirmed it stays the writer.
     pub fn fence(&mut self, grace: Duration) -> Result<Quiescent<'_>, Unconfirmed> {
         let fence = |writer: &Arc<Execution>| {
-            writer.fence(grace).map(|proof| writer.fenced_outcome(&proof))
+            // Before Landlock ABI 9, a writer can send an observer a writable descriptor through a
+            // socket in the tree.
+            let observers: Vec<_> = self.observers.iter().filter_map(Weak::upgrade).collect();
+            let mut proof = writer.fence(grace);
+            if matches!(proof, Err(Unconfirmed::OpenForWriting)) && !observers.is_empty() {
+                for observer in observers {
+                    observer.blame(Cause::Suspect);
+                    drop(observer.fence(Duration::ZERO));
+                }
+                proof = writer.fence(Duration::ZERO);
+            }
+            proof.map(|_| writer.last_outcome())
         };
         let fenced = self.writer.as_ref().map(fence).transpose()?;
         self.writer = None;
         Ok(Quiescent { worktree: self, fenced })
-    }
-}
-
-impl View {
-    pub fn read_only(&self, trees: &Trees) -> Result<Workplace> {
-        self.workplace(trees, Access::Read)
     }
 }
 

@@ -21,8 +21,9 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use self::checkout::Checkout;
-use self::owner::Owner;
+pub use self::owner::Owner;
 use self::proposal::Proposal;
+pub use self::report::{can_ask, confirm};
 use super::render::Output;
 use crate::error::{Cannot, Code, Result};
 use crate::state_root::StateRoot;
@@ -88,7 +89,7 @@ pub fn prepare(root: &StateRoot, args: InitArgs, output: Output) -> Result<Optio
         report::print(&files, output.json);
         return Ok(None);
     }
-    if ask && !report::confirm()? {
+    if ask && !confirm("Register this workspace?", true)? {
         tell("note", "nothing was written".into());
         return Ok(None);
     }

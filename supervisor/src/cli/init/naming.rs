@@ -27,7 +27,7 @@ pub fn folder(root: &StateRoot, name: &Name) -> PathBuf {
 /// `given`, else the name that this checkout got before, else the first free one like `repo`.
 pub fn workspace(root: &StateRoot, given: Option<Name>, repo: &Name, top: &Path) -> Result<Name> {
     let file = |name: &Name| folder(root, name).join(WORKSPACE_FILE);
-    let is_free = |name: &Name| !file(name).exists() && !root.workspace(name).exists();
+    let is_free = |name: &Name| !file(name).exists() && !root.git_dirs(name).exists();
     let is_ours = |name: &Name| -> Result<bool> {
         let Some(text) = places::text(&file(name)) else { return Ok(false) };
         let Written { repos } =

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use super::proposal::Proposal;
-use crate::cli::render::NOTE;
+use crate::cli::text::NOTE;
 use crate::cli::text::line;
 use crate::error::{Cannot, Result};
 
@@ -36,11 +36,13 @@ pub fn show(Proposal { name, checkout, setup, verify, exposure, .. }: &Proposal<
     exposure.notes.iter().for_each(|note| row("note", note));
 }
 
-pub fn confirm() -> Result<bool> {
-    let _ = write!(io::stderr(), "Register this workspace? [Y/n] ");
+/// `usually` is the answer that Enter alone gives.
+pub fn confirm(question: &str, usually: bool) -> Result<bool> {
+    let _ = write!(io::stderr(), "{question} {} ", if usually { "[Y/n]" } else { "[y/N]" });
     let mut answer = String::new();
     let read = io::stdin().read_line(&mut answer).cannot("read the answer")?;
-    Ok(read > 0 && ["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    let answer = answer.trim().to_lowercase();
+    Ok(read > 0 && (answer == "y" || answer == "yes" || answer.is_empty() && usually))
 }
 
 /// Prints each file's path and text.

@@ -4,25 +4,23 @@
 //! It is complete for a folder that still sits on the base's folder of the same path. One that was
 //! made again or renamed does not, and is listed whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, FileType};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use bytesize::ByteSize;
 use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 
+use super::limits;
 use super::notices::Notices;
-use crate::error::{Cannot, Code, Result};
+use crate::error::{Cannot, Result};
 use crate::helper::job::{Capture, LIVE, LOWERS, UPPER};
 use crate::helper::objects::{Entry, GITLINK, Listing, Objects, as_path, join, shown};
-use crate::records::Reason;
+use crate::records::{LayerKind, Reason};
 
-/// The kernel takes 4,096 bytes, some of which the folder of a checkout needs.
-const MAX_PATH: usize = 4000;
 /// Git skips a larger ignore file.
 const MAX_IGNORE_FILE: u64 = 100 << 20;
 
@@ -32,23 +30,37 @@ pub struct Found {
     pub candidates: Vec<(Vec<u8>, Option<Entry>)>,
     /// Files and whole folders of the base that are gone.
     pub removed: Vec<Vec<u8>>,
+    /// Files and whole folders that are ignored, if they were asked for.
+    pub ignored: Vec<Vec<u8>>,
 }
 
-pub fn find(objects: &Objects, job: &Capture, notices: &mut Notices) -> Result<Found> {
-    let lowers = fs::read_dir(LOWERS)
-        .cannot("list the base's layers")?
-        .flatten()
-        .map(|layer| layer.path())
-        .collect();
-    let mut walk =
-        Walk { objects, job, notices, lowers, ignores: Search::default(), found: Found::default() };
-    if tree(UPPER, b"").exists() {
-        walk.folder(
-            b"",
-            Some(Entry::tree(job.base_tree.oid()?)),
-            Scope { on_base: true, ignored: false },
-        )?;
+pub fn find(
+    objects: &Objects,
+    job: &Capture,
+    notices: &mut Notices,
+    list_ignored: bool,
+) -> Result<Found> {
+    let lowers = |wanted: fn(LayerKind) -> bool| -> Vec<PathBuf> {
+        let numbers = job.layers.iter().enumerate().filter(|(_, kind)| wanted(**kind));
+        numbers.map(|(number, _)| Path::new(LOWERS).join(number.to_string())).collect()
+    };
+    let mut walk = Walk {
+        objects,
+        job,
+        notices,
+        list_ignored,
+        lowers: lowers(|_| true),
+        setup: lowers(|kind| matches!(kind, LayerKind::Setup { .. })),
+        included: BTreeSet::new(),
+        included_inodes: BTreeSet::new(),
+        ignores: Search::default(),
+        found: Found::default(),
+    };
+    for layer in lowers(|kind| kind == LayerKind::Included) {
+        walk.learn_included(&layer, b"").cannot("list the included files")?;
     }
+    let scope = Scope { on_base: true, new_rules: false, ignored: false, promoted: false };
+    walk.folder(b"", Some(Entry::tree(job.base_tree.oid()?)), scope)?;
     Ok(walk.found)
 }
 
@@ -56,32 +68,42 @@ struct Walk<'a> {
     objects: &'a Objects,
     job: &'a Capture,
     notices: &'a mut Notices,
+    list_ignored: bool,
+    /// All of the base's layers, and the one that holds setup's output.
     lowers: Vec<PathBuf>,
+    setup: Vec<PathBuf>,
+    /// The files that `.worktreeinclude` brought.
+    included: BTreeSet<Vec<u8>>,
+    included_inodes: BTreeSet<u64>,
     /// The ignore files of the folder that is being listed, and of those above it.
     ignores: Search,
     found: Found,
 }
 
+/// What holds for a folder, and for all that is beneath it.
 #[derive(Clone, Copy)]
 struct Scope {
     /// Whatever the upper does not name is as in the base.
     on_base: bool,
-    /// Only what the base tracks counts.
+    /// An ignore file was touched, so setup's output may no longer be ignored.
+    new_rules: bool,
+    /// Only what is tracked or promoted counts.
     ignored: bool,
+    /// Everything counts.
+    promoted: bool,
 }
 
 impl Walk<'_> {
     fn folder(&mut self, path: &[u8], base: Option<Entry>, mut scope: Scope) -> Result<()> {
-        let listing = || format!("list {:?}", shown(path));
+        let touched = |name: &[u8]| kind(&tree(UPPER, &join(path, name))).is_some();
         // Other attributes can give the same bytes another blob.
-        scope.on_base &= kind(&tree(UPPER, &join(path, b".gitattributes"))).is_none();
-        refuse_special_attributes(path)?;
+        scope.on_base &= !touched(b".gitattributes");
+        scope.new_rules |= touched(b".gitignore");
+        limits::refuse_special_attributes(path)?;
         let base = self.objects.list(base)?;
-        let names = names(path, &base, scope).cannot(listing())?;
-
         let depth = self.ignores.patterns.len();
-        self.read_ignore_file(path).cannot(listing())?;
-        for (name, kind) in names {
+        let names = self.read_ignore_file(path).and_then(|()| self.names(path, &base, scope));
+        for (name, kind) in names.cannot(format_args!("list {:?}", shown(path)))? {
             match &name[..] {
                 b".git" if !path.is_empty() && kind.is_some() => {
                     self.notices.add(path, Reason::NestedRepository)
@@ -94,19 +116,46 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// The names in `folder` that may differ from `base`, each with what it is now.
+    fn names(
+        &self,
+        folder: &[u8],
+        base: &Listing,
+        scope: Scope,
+    ) -> io::Result<BTreeMap<Vec<u8>, Option<FileType>>> {
+        let place = tree(if scope.on_base { UPPER } else { LIVE }, folder);
+        let mut names = BTreeMap::new();
+        // However many files an ignored folder holds, only the tracked ones are looked at.
+        if !scope.ignored || self.list_ignored {
+            names.extend(list(&place)?);
+        }
+        let mut more: Vec<_> = self.promoted_within(folder).collect();
+        let touched = |name: &&Vec<u8>| {
+            !scope.on_base || scope.ignored && kind(&place.join(as_path(name))).is_some()
+        };
+        more.extend(base.keys().filter(touched).cloned());
+        for layer in
+            self.setup.iter().filter(|_| scope.on_base && scope.new_rules && !scope.ignored)
+        {
+            more.extend(list(&tree(layer, folder))?.into_iter().map(|(name, _)| name));
+        }
+        for name in more {
+            names.entry(name).or_insert_with_key(|name| kind(&tree(LIVE, &join(folder, name))));
+        }
+        Ok(names)
+    }
+
     fn entry(
         &mut self,
         path: Vec<u8>,
         kind: Option<FileType>,
         base: Option<Entry>,
-        scope: Scope,
+        mut scope: Scope,
     ) -> Result<()> {
         let (is_folder, is_file) = kind
             .map_or((false, false), |kind| (kind.is_dir(), kind.is_file() || kind.is_symlink()));
         if is_folder && base.is_some_and(|base| base.mode == GITLINK) {
-            if fs::read_dir(tree(LIVE, &path)).is_ok_and(|mut inside| inside.next().is_some()) {
-                self.notices.add(&path, Reason::InSubmodule);
-            }
+            self.submodule(&path);
             return Ok(());
         }
         let tracked = base.filter(|base| if base.is_tree() { is_folder } else { is_file });
@@ -117,25 +166,54 @@ impl Walk<'_> {
             return Ok(());
         }
 
-        let ignored = scope.ignored || self.is_ignored(&path, is_folder);
-        if ignored && (tracked.is_none() || is_folder && !scope.ignored) {
+        scope.promoted |= self.job.promoted.iter().any(|promoted| promoted.as_bytes() == path);
+        let was_ignored = scope.ignored;
+        scope.ignored = !scope.promoted && (was_ignored || self.is_ignored(&path, is_folder));
+        let wanted = tracked.is_some() || is_folder && self.promoted_within(&path).next().is_some();
+        if scope.ignored && (!wanted || is_folder && !was_ignored) {
             self.notices.add(&path, Reason::Ignored);
         }
-        if ignored && tracked.is_none() {
+        if scope.ignored && !wanted {
+            self.found.ignored.extend(self.list_ignored.then_some(path));
             return Ok(());
         }
-        check_length(&path)?;
+
+        limits::check_length(&path)?;
         if is_folder {
-            let on_base = scope.on_base && tracked.is_some() && self.sits_on_base(&path);
-            return self.folder(&path, tracked, Scope { on_base, ignored });
+            scope.on_base &= tracked.is_some() && !scope.promoted && self.sits_on_base(&path);
+            return self.folder(&path, tracked, scope);
         }
-        if is_file {
-            self.check_size(&path)?;
-            self.found.candidates.push((path, tracked));
-        } else {
+        if !is_file {
             self.notices.add(&path, Reason::Special);
+        } else if tracked.is_none() && self.is_included(&path) {
+            self.notices.add(&path, Reason::Included);
+        } else {
+            self.job
+                .max_file_size
+                .map_or(Ok(()), |limit| limits::check_size(&path, limit, &self.lowers))?;
+            self.found.candidates.push((path, tracked));
         }
         Ok(())
+    }
+
+    fn submodule(&mut self, path: &[u8]) {
+        let is_registered =
+            self.job.submodules.iter().any(|registered| registered.as_bytes() == path);
+        if !is_registered
+            && fs::read_dir(tree(LIVE, path)).is_ok_and(|mut inside| inside.next().is_some())
+        {
+            self.notices.add(path, Reason::InSubmodule);
+        }
+    }
+
+    /// The names in `folder` that are promoted, or lead to something that is.
+    fn promoted_within(&self, folder: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+        let rest = self
+            .job
+            .promoted
+            .iter()
+            .filter_map(move |path| Path::new(path).strip_prefix(as_path(folder)).ok());
+        rest.filter_map(|rest| Some(rest.iter().next()?.to_owned().into_vec()))
     }
 
     /// An overlay gives a folder the inode number of the lower folder that it sits on, if any.
@@ -144,6 +222,27 @@ impl Walk<'_> {
             |layer: &Path| tree(layer, path).symlink_metadata().ok().map(|found| found.ino());
         inode(LIVE.as_ref())
             .is_some_and(|live| self.lowers.iter().any(|lower| inode(lower) == Some(live)))
+    }
+
+    /// Whether the file has the name of one that `.worktreeinclude` brought, or is one that was
+    /// moved: an overlay keeps a file's inode number.
+    fn is_included(&self, path: &[u8]) -> bool {
+        let inode = || tree(LIVE, path).symlink_metadata().map_or(0, |found| found.ino());
+        !self.included.is_empty()
+            && (self.included.contains(path) || self.included_inodes.contains(&inode()))
+    }
+
+    fn learn_included(&mut self, layer: &Path, folder: &[u8]) -> io::Result<()> {
+        for (name, kind) in list(&tree(layer, folder))? {
+            let path = join(folder, &name);
+            if kind.is_some_and(|kind| kind.is_dir()) {
+                self.learn_included(layer, &path)?;
+            } else {
+                self.included_inodes.insert(tree(layer, &path).symlink_metadata()?.ino());
+                self.included.insert(path);
+            }
+        }
+        Ok(())
     }
 
     fn read_ignore_file(&mut self, folder: &[u8]) -> io::Result<()> {
@@ -171,77 +270,32 @@ impl Walk<'_> {
         );
         rule.is_some_and(|rule| !rule.pattern.is_negative())
     }
+}
 
-    /// A file that was already over the limit in the base may stay so.
-    fn check_size(&self, path: &[u8]) -> Result<()> {
-        let Some(limit) = self.job.max_file_size else { return Ok(()) };
-        let size =
-            |layer: &Path| tree(layer, path).symlink_metadata().map_or(0, |found| found.len());
-        let found = size(LIVE.as_ref());
-        if found <= limit || self.lowers.iter().any(|lower| size(lower) > limit) {
-            return Ok(());
+/// Each name in `folder` with its kind, or `None` for one that the upper says was removed.
+fn list(folder: &Path) -> io::Result<Vec<(Vec<u8>, Option<FileType>)>> {
+    let entries = match fs::read_dir(folder) {
+        Err(cause)
+            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            return Ok(Vec::new());
         }
-        Err(Code::Limit.error(
-            format_args!("{:?} is {}, over the limit of {} for one file", shown(path), ByteSize(found), ByteSize(limit)),
-            "nothing was deleted: remove or ignore it in a `run`, or raise `limits.file_size` in the policy",
+        entries => entries?,
+    };
+    // The mark of a removal is a device, which an agent cannot make.
+    let describe = |entry: fs::DirEntry| {
+        Ok((
+            entry.file_name().into_vec(),
+            Some(entry.file_type()?).filter(|kind| !kind.is_char_device()),
         ))
-    }
+    };
+    entries.map(|entry| describe(entry?)).collect()
 }
 
-/// The names in `folder` that may differ from `base`, each with what it is now.
-fn names(
-    folder: &[u8],
-    base: &Listing,
-    scope: Scope,
-) -> io::Result<BTreeMap<Vec<u8>, Option<FileType>>> {
-    let place = tree(if scope.on_base { UPPER } else { LIVE }, folder);
-    let mut names = BTreeMap::new();
-    if !scope.on_base {
-        names.extend(base.keys().map(|name| (name.clone(), None)));
-    }
-    // In the upper, a device stands for a name that was removed. An agent cannot make one.
-    let present = |kind: FileType| Some(kind).filter(|kind| !kind.is_char_device());
-    if scope.ignored {
-        // However many files it holds, look only at those that are tracked.
-        names.extend(
-            base.keys().filter_map(|name| {
-                Some((name.clone(), present(kind(&place.join(as_path(name)))?)))
-            }),
-        );
-    } else {
-        for entry in fs::read_dir(place)? {
-            let entry = entry?;
-            names.insert(entry.file_name().into_vec(), present(entry.file_type()?));
-        }
-    }
-    Ok(names)
-}
-
-/// Git opens whatever has this name, and would wait for ever on a FIFO.
-fn refuse_special_attributes(folder: &[u8]) -> Result<()> {
-    let path = join(folder, b".gitattributes");
-    if kind(&tree(LIVE, &path)).is_some_and(|kind| kind.is_fifo()) {
-        return Err(Code::BadRequest
-            .error(format_args!("{:?} is a FIFO", shown(&path)), "remove it in a `run`"));
-    }
-    Ok(())
-}
-
-fn check_length(path: &[u8]) -> Result<()> {
-    if path.len() <= MAX_PATH {
-        return Ok(());
-    }
-    let start: String = shown(path).chars().take(60).collect();
-    Err(Code::Limit.error(
-        format_args!("a path that starts {start:?} is over the limit of {MAX_PATH} bytes"),
-        "nothing was deleted: shorten, remove or ignore it in a `run`",
-    ))
-}
-
-fn tree(layer: impl AsRef<Path>, path: &[u8]) -> PathBuf {
+pub fn tree(layer: impl AsRef<Path>, path: &[u8]) -> PathBuf {
     layer.as_ref().join("tree").join(as_path(path))
 }
 
-fn kind(path: &Path) -> Option<FileType> {
+pub fn kind(path: &Path) -> Option<FileType> {
     path.symlink_metadata().ok().map(|found| found.file_type())
 }

@@ -10,7 +10,7 @@ use super::notices::Notices;
 use crate::error::Result;
 use crate::git::program::Run;
 use crate::helper::edits::Edits;
-use crate::helper::job::LIVE;
+use crate::helper::job::{LIVE, OUT};
 use crate::helper::objects::{Entry, GIT_DIR, Objects, as_path};
 use crate::records::Reason;
 
@@ -40,7 +40,7 @@ pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Resu
         "core.bigFileThreshold=0"
     };
     let tree = Path::new(LIVE).join("tree");
-    let mut git = objects.git(&[stream_from]);
+    let mut git = objects.git(&[stream_from, &format!("lfs.storage={OUT}/lfs")]);
     git.current_dir(&tree).env("GIT_WORK_TREE", &tree).args([
         "update-index",
         "--add",

@@ -103,8 +103,10 @@ fn staged(objects: &Objects, base_tree: Oid) -> Result<Vec<(Vec<u8>, Option<Entr
     if Path::new(UPPER).join("git/index").symlink_metadata().is_err() {
         return Ok(Vec::new());
     }
-    let index = regular_file("index", u64::MAX)?.ok_or_else(damaged)?;
-    // A split index names a second file, which git looks for in the git directory.
+    // A split index names a second file, which git looks for beside it. Only regular files get there.
+    let index = Path::new(GIT_DIR).join("staged");
+    symlink(regular_file("index", u64::MAX)?.ok_or_else(damaged)?, &index)
+        .cannot("link the index")?;
     for entry in fs::read_dir(agents("")).cannot("list the git directory")?.flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(b"sharedindex.")
             && entry.path().is_file()

@@ -1,8 +1,9 @@
 //! Folders that last no longer than the value that names them.
 
-use std::fs;
+use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -25,9 +26,10 @@ pub struct ScratchSpace {
 pub struct Scratch(PathBuf);
 
 impl ScratchSpace {
-    pub fn new(folder: PathBuf) -> Result<Self> {
+    /// Empties `folder`, and gives it `mode`.
+    pub fn new(folder: PathBuf, mode: u32) -> Result<Self> {
         remove_tree(&folder)
-            .and_then(|()| fs::create_dir(&folder))
+            .and_then(|()| DirBuilder::new().mode(mode).create(&folder))
             .cannot(format_args!("empty {}", folder.display()))?;
         Ok(Self { folder, next: AtomicU64::new(0) })
     }

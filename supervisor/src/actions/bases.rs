@@ -1,0 +1,216 @@
+//! From a workspace's sources to bases: fetch, survey, check out.
+
+use std::sync::atomic::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Caller, Context};
+use crate::error::{Code, Result};
+use crate::git::filters::Drivers;
+use crate::git::{Managed, Source};
+use crate::helper::job::Survey;
+use crate::names::{Name, ObjectId};
+use crate::parallel;
+use crate::records::{Base, Follows, Placement, Repository, Supplied, Workspace};
+use crate::trees::Target;
+
+/// The name under which a managed repository keeps its base branch, as last fetched.
+const UPSTREAM: &str = "upstream";
+
+/// What spares the next task of a repository the work that the last one did.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Cache {
+    survey: Survey,
+    /// The commit whose LFS objects were last fetched.
+    lfs: Option<ObjectId>,
+    pub full: Option<Base>,
+    pub latest: Option<Base>,
+}
+
+impl Cache {
+    pub fn load(cx: &Context, workspace: &Name, repository: &Name) -> Result<Self> {
+        Ok(cx.store.setting(&format!("cache/{workspace}/{repository}"))?.unwrap_or_default())
+    }
+
+    fn save(&self, cx: &Context, workspace: &Name, repository: &Name) -> Result<()> {
+        cx.store.set(&format!("cache/{workspace}/{repository}"), self)
+    }
+}
+
+/// The commits on which a new task would be based, in the workspace's order.
+pub(super) fn targets<'a>(
+    cx: &Context,
+    caller: &Caller<'_>,
+    workspace: &'a Workspace,
+    fetch: bool,
+) -> Result<Vec<Target<'a>>> {
+    let (top, submodules): (Vec<_>, Vec<_>) =
+        workspace.repositories.iter().partition(|repository| repository.within().is_none());
+    let find = |repository: &&'a Repository, parents: &[Target<'_>]| {
+        target(cx, caller, workspace, repository, parents, fetch)
+            .map_err(|error| error.about(&repository.name))
+    };
+    let mut targets: Vec<_> =
+        parallel::map(&top, |repository| find(repository, &[]))?.into_iter().flatten().collect();
+    for submodule in &submodules {
+        targets.extend(find(submodule, &targets)?);
+    }
+    Ok(targets)
+}
+
+/// `None` for a submodule that its parent no longer has.
+fn target<'a>(
+    cx: &Context,
+    caller: &Caller<'_>,
+    workspace: &Workspace,
+    repository: &'a Repository,
+    parents: &[Target<'_>],
+    fetch: bool,
+) -> Result<Option<Target<'a>>> {
+    let (name, owner) = (&repository.name, caller.git_as(&workspace.owner));
+    let lock = cx.shared.get(workspace.name.clone()).repositories.get(name.clone());
+    let _held = lock.lock();
+    let (managed, source) =
+        (cx.managed(&workspace.name, name)?, Source::new(&repository.source, &owner));
+    let transfer = |wanted: &str| {
+        caller.progress(format_args!("fetching {name}"));
+        let commit = cx.transport.fetch(&managed, &source, &owner, wanted)?;
+        managed.keep(UPSTREAM, &commit).map(|()| commit)
+    };
+    let commit = match &repository.follows {
+        Follows::Branch(_) if !fetch => managed.kept(UPSTREAM)?,
+        Follows::Branch(branch) => follow(&managed, &source, branch, transfer)?,
+        Follows::Submodule(Placement { parent, path }) => {
+            let parent = parents.iter().find(|target| target.repository.name == *parent);
+            let Some(pinned) = parent.and_then(|parent| parent.survey.submodules.get(path)) else {
+                return Ok(None);
+            };
+            let is_here = managed.kept(UPSTREAM)?.as_ref() == Some(pinned);
+            Some(if is_here { pinned.clone() } else { transfer(pinned.as_str())? })
+        }
+    };
+
+    let mut cache = Cache::load(cx, &workspace.name, name)?;
+    let (tree, known) =
+        (managed.tree_of(commit.as_ref())?, (cache.survey.tree.clone(), cache.lfs.clone()));
+    cache.survey = cx.trees.survey(workspace, repository, cache.survey, tree)?;
+    let target = Target { repository, commit, survey: cache.survey.clone() };
+    if let Some(commit) = target.commit.as_ref().filter(|_| {
+        target.commit != cache.lfs && Drivers::new(workspace, name, &target.filters()).has_lfs()
+    }) {
+        caller.progress(format_args!("fetching the LFS objects of {name}"));
+        cx.transport.fetch_lfs(&managed, &source, &owner, commit)?;
+        cache.lfs = Some(commit.clone());
+    }
+    if known != (cache.survey.tree.clone(), cache.lfs.clone()) {
+        cache.save(cx, &workspace.name, name)?;
+    }
+    Ok(Some(target))
+}
+
+fn follow(
+    managed: &Managed,
+    source: &Source<'_>,
+    branch: &str,
+    transfer: impl Fn(&str) -> Result<ObjectId>,
+) -> Result<Option<ObjectId>> {
+    let stale = "`leasehold task new TASK --no-fetch` uses the base as it was last fetched";
+    match source.tip(branch).map_err(|error| {
+        let hint = format!("{}; {stale}", error.hint);
+        error.with_hint(hint)
+    })? {
+        tip if tip == managed.kept(UPSTREAM)? => Ok(tip),
+        Some(_) => transfer(&format!("refs/heads/{branch}")).map(Some),
+        None => {
+            Err(Code::NotFound
+                .error(format_args!("{source} no longer has the branch {branch}"), stale))
+        }
+    }
+}
+
+/// The commands in the bases' `.leasehold.toml` files, where the workspace leaves room for any.
+pub(super) fn supplied(workspace: &Workspace, targets: &[Target<'_>]) -> Result<Supplied> {
+    let mut supplied = Supplied::default();
+    let is_complete = workspace.commands.setup.is_some() && workspace.commands.verify.is_some();
+    for Target { repository, survey, .. } in
+        targets.iter().filter(|target| !is_complete && target.repository.within().is_none())
+    {
+        if let Some(commands) =
+            survey.supplied.clone().transpose().map_err(|error| error.about(&repository.name))?
+        {
+            supplied.0.insert(repository.name.clone(), commands);
+        }
+    }
+    Ok(supplied)
+}
+
+/// `target`, checked out, without setup's output.
+pub(super) fn check_out(
+    cx: &Context,
+    caller: &Caller<'_>,
+    workspace: &Workspace,
+    target: &Target<'_>,
+) -> Result<Base> {
+    let (name, shared) = (&target.repository.name, cx.shared.get(workspace.name.clone()));
+    let lock = shared.repositories.get(name.clone());
+    let _held = lock.lock();
+    let progress = || caller.progress(format_args!("checking out {name}"));
+    let mut cache = Cache::load(cx, &workspace.name, name)?;
+    let stacked = cache
+        .full
+        .as_ref()
+        .map_or(Ok(None), |full| cx.trees.stack_on(workspace, target, full, &[], progress));
+    let base = match stacked.map_err(|error| error.about(name))? {
+        Some(base) => base,
+        None => cache
+            .full
+            .insert(
+                cx.trees
+                    .full_checkout(workspace, target, progress)
+                    .map_err(|error| error.about(name))?,
+            )
+            .clone(),
+    };
+    if cache.latest.replace(base.clone()).as_ref() != Some(&base) {
+        cache.save(cx, &workspace.name, name)?;
+        shared.is_tidy.store(false, Ordering::SeqCst);
+    }
+    Ok(base)
+}
+
+/// Tells the caller of what is in a source and will not be in a task. `thorough` allows for a look
+/// at every file of a large checkout.
+pub(super) fn note_differences(
+    caller: &Caller<'_>,
+    workspace: &Workspace,
+    targets: &[Target<'_>],
+    thorough: bool,
+) {
+    let owner = caller.git_as(&workspace.owner);
+    for Target { repository: Repository { name, source, source_filters, .. }, survey, .. } in
+        targets
+    {
+        let source = Source::new(source, &owner);
+        let checkout = source.checkout().filter(|checkout| thorough || checkout.is_small());
+        if checkout.is_some_and(|checkout| {
+            checkout.is_dirty(source_filters.as_deref().unwrap_or_default())
+        }) {
+            caller.note(format_args!(
+                "{source} has uncommitted changes: they are left untouched, and are not in the task"
+            ));
+        }
+        let placed = |path: &&String| {
+            workspace
+                .repositories
+                .iter()
+                .filter_map(Repository::within)
+                .any(|within| within.parent == *name && within.path == **path)
+        };
+        for path in survey.submodules.keys().filter(|path| !placed(path)).take(10) {
+            caller.note(format_args!(
+                "the submodule {name}/{path} is empty until it is registered: `leasehold workspace update {} --submodule {name}/{path}[=SOURCE]`",
+                workspace.name
+            ));
+        }
+    }
+}

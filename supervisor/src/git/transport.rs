@@ -1,0 +1,217 @@
+//! Moving objects between a managed repository and its source, and making trusted commits.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use super::exchange::Exchange;
+use super::program::{self, Run};
+use super::{AsUser, Managed, Source};
+use crate::error::{Code, Error, Result};
+use crate::files::ScratchSpace;
+use crate::names::ObjectId;
+use crate::state_root::StateRoot;
+
+/// Tells [`serve_upload_pack`] whom to become.
+const READER: &str = "LEASEHOLD_READER";
+/// Where a fetch puts what it fetched.
+const FETCHED: &str = "refs/leasehold/fetched";
+
+pub struct Transport {
+    exchanges: ScratchSpace,
+    program: PathBuf,
+}
+
+impl Transport {
+    pub fn new(root: &StateRoot) -> Result<Self> {
+        Ok(Self { exchanges: ScratchSpace::new(root.exchange(), 0o711)?, program: root.program() })
+    }
+
+    /// Fetches a ref or a commit, with the tags that point into it, and returns the commit.
+    /// The caller holds the repository's lock.
+    pub fn fetch(
+        &self,
+        managed: &Managed,
+        source: &Source<'_>,
+        owner: &AsUser,
+        wanted: &str,
+    ) -> Result<ObjectId> {
+        let options = [
+            "fetch",
+            "--quiet",
+            "--update-shallow",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+        ];
+        let from_this_host = |path: &Path, reader: &AsUser, wanted: &str| {
+            let mut git = program::bare();
+            git.env("GIT_DIR", managed.path())
+                .env(READER, serde_json::json!(reader).to_string())
+                .env("LEASEHOLD", &self.program);
+            git.args(
+                ["gc.auto=0", "maintenance.auto=false", "fetch.unpackLimit=1", "core.fsync=all"]
+                    .into_iter()
+                    .flat_map(|setting| ["-c", setting]),
+            );
+            git.args(options)
+                .arg(r#"--upload-pack="$LEASEHOLD" internal upload-pack"#)
+                .arg(path)
+                .arg(format!("+{wanted}:{FETCHED}"));
+            leasehold_sandbox::run_as(&mut git, 0, 0, &[]);
+            git.text()
+        };
+        managed.clear_lock(FETCHED);
+        let fetched = match source.path() {
+            Some(path) => from_this_host(path, &source.user, wanted),
+            None => {
+                let exchange = Exchange::new(&self.exchanges, managed, owner, false)?;
+                let fetched = exchange
+                    .git()
+                    .args(options)
+                    .args(["--", source.location, &format!("+{wanted}:{FETCHED}")])
+                    .text();
+                fetched.and_then(|_| from_this_host(exchange.path(), owner, FETCHED))
+            }
+        };
+        fetched.map_err(|error| source.unreadable(error))?;
+        managed.resolve(FETCHED)?.ok_or_else(|| Error::failed("git fetched nothing"))
+    }
+
+    /// Fetches the Git LFS objects of `commit` that the managed repository lacks.
+    pub fn fetch_lfs(
+        &self,
+        managed: &Managed,
+        source: &Source<'_>,
+        owner: &AsUser,
+        commit: &ObjectId,
+    ) -> Result<()> {
+        let exchange = Exchange::new(&self.exchanges, managed, owner, true)?;
+        let fetched = lfs(&exchange, source, commit, &["fetch", "origin", "refs/heads/none"]);
+        fetched.map_err(|error| error.with_hint("the lfs filter needs git-lfs under /usr, and a source that has the objects: try `git lfs fetch` there"))?;
+        managed.adopt_lfs_objects(exchange.path())
+    }
+
+    /// Writes a commit of `tree` as the owner would: with their identity, and signed if their git
+    /// is set up to sign. No branch moves.
+    pub fn commit(
+        &self,
+        managed: &Managed,
+        source: &Source<'_>,
+        owner: &AsUser,
+        tree: &ObjectId,
+        parent: Option<&ObjectId>,
+        message: &str,
+    ) -> Result<ObjectId> {
+        let exchange = Exchange::new(&self.exchanges, managed, owner, false)?;
+        // Their checkout may have settings of its own. It is read for those, and gets no object.
+        let checkout = source.checkout().filter(|checkout| checkout.user.uid == owner.uid);
+        let git = || {
+            let mut git = checkout
+                .as_ref()
+                .map_or_else(|| exchange.git(), |checkout| owner.git(checkout.path));
+            git.env("GIT_OBJECT_DIRECTORY", exchange.path().join("objects"))
+                .env("GIT_NO_REPLACE_OBJECTS", "1");
+            git
+        };
+        let mut commit = git();
+        if git()
+            .args(["-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"])
+            .text()
+            .is_err()
+        {
+            commit.args(["-c", "user.name=Leasehold", "-c", "user.email=leasehold@localhost"]);
+        }
+        let signs = git()
+            .args(["config", "--type=bool", "commit.gpgSign"])
+            .text()
+            .is_ok_and(|signs| signs == "true");
+        commit.arg("commit-tree").args(signs.then_some("-S")).arg(tree.as_str());
+        commit.args(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
+        let id = commit.feed(git2::message_prettify(message, None)?.as_bytes()).map_err(|error| {
+            let error = error.about(if signs { "cannot sign the commit" } else { "cannot make the commit" });
+            error.with_hint("the task and its approval are intact: get `git commit` working for the workspace's owner, and try again")
+        })?;
+        let id: ObjectId = String::from_utf8_lossy(&id).trim().parse()?;
+        managed.store_commit(
+            &git().args(["cat-file", "commit", id.as_str()]).feed(b"")?,
+            tree,
+            parent,
+        )
+    }
+
+    /// Pushes `commit` to `branch` of the source, which it must only move forward.
+    pub fn push(
+        &self,
+        managed: &Managed,
+        source: &Source<'_>,
+        owner: &AsUser,
+        commit: &ObjectId,
+        branch: &str,
+        with_lfs: bool,
+    ) -> Result<()> {
+        if source.user.uid != owner.uid {
+            return Err(Code::Denied.error(
+                format_args!("{source} is another user's, and a push would leave root's files in it"),
+                "make that user the workspace's owner: `leasehold workspace update NAME --owner USER`",
+            ));
+        }
+        let exchange = Exchange::new(&self.exchanges, managed, owner, with_lfs)?;
+        let push = || {
+            if with_lfs {
+                lfs(&exchange, source, commit, &["push", "origin", "refs/heads/none"])?;
+            }
+            exchange
+                .git()
+                .args([
+                    "push",
+                    "--quiet",
+                    "--no-verify",
+                    "--",
+                    source.location,
+                    &format!("{commit}:refs/heads/{branch}"),
+                ])
+                .text()
+        };
+        push().map(drop).map_err(|error| {
+            let message = format_args!(
+                "cannot push to {source}: {}",
+                error.message.replace(source.location, &source.to_string())
+            );
+            Code::Conflict
+                .error(message, "nothing there was overwritten: mend the cause, and publish again")
+        })
+    }
+}
+
+/// Runs `git lfs` with the source as `origin`, and `commit` as HEAD.
+fn lfs(
+    exchange: &Exchange<'_>,
+    source: &Source<'_>,
+    commit: &ObjectId,
+    arguments: &[&str],
+) -> Result<()> {
+    let url = source
+        .path()
+        .map_or(source.location.to_owned(), |path| format!("file://{}", path.display()));
+    exchange.git().args(["config", "remote.origin.url", &url]).text()?;
+    exchange.git().args(["update-ref", "HEAD", commit.as_str()]).text()?;
+    // Git LFS obeys a `.lfsconfig` in HEAD, where an agent could name a server to send the owner's
+    // credentials to. One in the index comes first.
+    let empty = exchange.git().args(["hash-object", "-w", "--stdin"]).text()?;
+    exchange
+        .git()
+        .args(["update-index", "--add", "--cacheinfo", &format!("100644,{empty},.lfsconfig")])
+        .text()?;
+    exchange.git().arg("lfs").args(arguments).text().map(drop)
+}
+
+/// Becomes `git upload-pack`, as the user who may read `path`. Returns only if that fails.
+pub fn serve_upload_pack(path: &Path) -> io::Error {
+    let reader = match serde_json::from_str::<AsUser>(&std::env::var(READER).unwrap_or_default()) {
+        Ok(reader) => reader,
+        Err(error) => return error.into(),
+    };
+    let protocol = std::env::var_os("GIT_PROTOCOL").map(|version| ("GIT_PROTOCOL", version));
+    // A partial clone has to fetch what it lacks, as it would for its owner's `git log -p`.
+    reader.git(path).envs(protocol).env("GIT_NO_LAZY_FETCH", "0").args(["upload-pack", "."]).exec()
+}

@@ -1,0 +1,44 @@
+//! How executions end.
+
+use leasehold_sandbox::{Enforcement, Limit};
+use serde::{Deserialize, Serialize};
+
+/// How an execution ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    /// What a shell would put in `$?`.
+    pub status: u8,
+    pub ending: Ending,
+    /// The limits that it ran into.
+    pub limits_hit: Vec<Limit>,
+    /// `None` if it never ran.
+    pub enforced: Option<Enforcement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Exited,
+    Signalled,
+    TimedOut,
+    Fenced(Cause),
+    /// The command was not found, or could not be executed, for this reason.
+    NotRun(String),
+    /// Setup had to run first, and failed with this at the end of its output.
+    SetupFailed(String),
+}
+
+/// What ended an execution that did not end by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Takeover,
+    Freeze,
+    Stop,
+    Drop,
+    ClientGone,
+    Shutdown,
+    Recovery,
+    /// An observer, when a writer's file was still open somewhere after its fence.
+    Suspect,
+}

@@ -1,0 +1,130 @@
+//! Workspaces: what an operator registered.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use leasehold_policies::Sources;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Code, Result};
+use crate::names::{Digest, Name};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub name: Name,
+    /// The host uid of its sandboxes, which owns its layers and nothing else.
+    pub uid: u32,
+    /// Who may use it besides root, and as whom git reads its sources, signs and pushes.
+    pub owner: User,
+    /// By name, and then the submodules, each after its parent.
+    pub repositories: Vec<Repository>,
+    pub commands: Commands,
+    pub filters: BTreeMap<Name, Filter>,
+    pub policy: Sources,
+    /// The digests of the [`Supplied`] commands that a person has approved.
+    pub trusted: Vec<Digest>,
+    /// The arguments that registered it, for `workspace update` to read their files again.
+    pub origin: serde_json::Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    pub name: String,
+    pub home: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repository {
+    pub name: Name,
+    /// A URL, or an absolute path.
+    pub source: String,
+    pub follows: Follows,
+    /// The filters that the source's own git runs. `None` if it is no checkout, so cannot say.
+    pub source_filters: Option<Vec<String>>,
+}
+
+/// What decides a repository's base.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Follows {
+    Branch(String),
+    /// The commit that its parent pins.
+    Submodule(Placement),
+}
+
+/// Where a submodule is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub parent: Name,
+    pub path: String,
+}
+
+/// Shell commands, from the operator or from a repository's `.leasehold.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    pub setup: Option<String>,
+    /// Patterns of the files that setup reads, beyond the usual manifests and lock files.
+    #[serde(default)]
+    pub setup_inputs: Vec<String>,
+    pub verify: Option<String>,
+}
+
+/// The commands of each repository that has a `.leasehold.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Supplied(pub BTreeMap<Name, Commands>);
+
+/// A git filter driver. With no command, files pass through as they are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    pub clean: Option<String>,
+    pub smudge: Option<String>,
+    pub process: Option<String>,
+    /// Host paths that the driver needs, such as its key. No agent sees them.
+    pub read: Vec<PathBuf>,
+}
+
+impl Workspace {
+    pub fn repository(&self, name: &Name) -> Result<&Repository> {
+        self.repositories.iter().find(|repository| repository.name == *name).ok_or_else(|| {
+            Code::NotFound.error(
+                format_args!("{name} is no longer part of {}", self.name),
+                "add it again with `leasehold workspace update`",
+            )
+        })
+    }
+}
+
+impl Repository {
+    pub fn branch(&self) -> Option<&str> {
+        match &self.follows {
+            Follows::Branch(branch) => Some(branch),
+            Follows::Submodule(_) => None,
+        }
+    }
+
+    pub fn within(&self) -> Option<&Placement> {
+        match &self.follows {
+            Follows::Branch(_) => None,
+            Follows::Submodule(placement) => Some(placement),
+        }
+    }
+}
+
+impl Supplied {
+    pub fn digest(&self) -> Digest {
+        Digest::of(serde_json::json!(self).to_string().as_bytes())
+    }
+}
+
+/// A source as it may be shown: without the user name and password that a URL may hold.
+pub fn without_credentials(source: &str) -> String {
+    let Some((scheme @ ("http" | "https"), rest)) = source.split_once("://") else {
+        return source.to_owned();
+    };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    format!("{scheme}://{}", authority.rfind('@').and_then(|at| rest.get(at + 1..)).unwrap_or(rest))
+}

@@ -1,0 +1,74 @@
+//! Which setup and verify commands a task has: the workspace's own, or else those that its bases
+//! supply, which run only once a person has approved them.
+
+use crate::error::{Code, Result};
+use crate::records::{Commands, Setup, Supplied, Workspace};
+
+/// Patterns, as in a `.gitignore`, of the manifests and lock files that setup commands read.
+const USUAL_INPUTS: &str = "*.lock *.lockb *-lock.* *.lockfile .leasehold.toml .tool-versions \
+    Cargo.toml rust-toolchain* **/.cargo/config* \
+    package.json npm-shrinkwrap.json pnpm-workspace.yaml .npmrc .yarnrc* .nvmrc patches/ \
+    pyproject.toml setup.py setup.cfg Pipfile *requirements*.txt requirements/ constraints*.txt environment.y*ml .python-version \
+    go.mod go.sum go.work Gemfile composer.json pom.xml *.gradle *.gradle.kts \
+    Makefile makefile GNUmakefile *.mk CMakeLists.txt meson.build configure*";
+
+/// A shell script, to be run where commands start.
+pub struct Script {
+    pub text: String,
+    is_trusted: bool,
+}
+
+impl Script {
+    /// Its text, if it may run.
+    pub fn trusted(self) -> Result<String> {
+        self.is_trusted.then_some(self.text).ok_or_else(|| {
+            Code::Untrusted.error(
+                "nobody has approved the commands in .leasehold.toml",
+                "`leasehold trust` shows them, and approves them",
+            )
+        })
+    }
+}
+
+pub fn verify(workspace: &Workspace, supplied: &Supplied) -> Option<Script> {
+    script(workspace, supplied, |commands| commands.verify.as_ref())
+}
+
+pub fn setup(workspace: &Workspace, supplied: &Supplied) -> Result<Option<Setup>> {
+    let Some(script) = script(workspace, supplied, |commands| commands.setup.as_ref()) else {
+        return Ok(None);
+    };
+    let all = || {
+        std::iter::once(&workspace.commands)
+            .chain(supplied.0.values().filter(|_| workspace.commands.setup.is_none()))
+    };
+    // A file that the command names, such as its script, is an input too.
+    let words = all()
+        .flat_map(|commands| &commands.setup)
+        .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"._-/".contains(c)));
+    let named = words
+        .filter_map(|word| word.rsplit('/').next())
+        .filter(|name| name.trim_matches('.').contains('.'));
+    let listed = all().flat_map(|commands| &commands.setup_inputs).map(String::as_str);
+    let inputs =
+        USUAL_INPUTS.split_whitespace().chain(named).chain(listed).map(str::to_owned).collect();
+    Ok(Some(Setup { script: script.trusted()?, inputs }))
+}
+
+fn script(
+    workspace: &Workspace,
+    supplied: &Supplied,
+    pick: fn(&Commands) -> Option<&String>,
+) -> Option<Script> {
+    if let Some(own) = pick(&workspace.commands) {
+        return Some(Script { text: own.clone(), is_trusted: true });
+    }
+    let each = supplied.0.iter().filter_map(|(name, commands)| {
+        Some(format!(
+            "(cd /workspace/{name} && exec sh -c '{}')",
+            pick(commands)?.replace('\'', r"'\''")
+        ))
+    });
+    let text = each.reduce(|all, next| format!("{all} && {next}"))?;
+    Some(Script { text, is_trusted: workspace.trusted.contains(&supplied.digest()) })
+}

@@ -1,0 +1,70 @@
+//! The layer of ignored files, such as `.env`, that `.worktreeinclude` brings to one task.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use super::Trees;
+use super::base::make_durable;
+use crate::error::{Cannot, Code, Result};
+use crate::files::{OwnedFolder, read_beneath};
+use crate::git::Checkout;
+use crate::names::Name;
+use crate::records::{Layer, LayerKind, Task, TaskRepository, Workspace};
+
+const MAX_FILES: usize = 10_000;
+const MAX_BYTES: u64 = 1 << 30;
+
+impl Trees {
+    pub fn is_included(&self, task: &Task, repository: &TaskRepository, path: &Path) -> bool {
+        let layers = self.lowers(&task.workspace, repository, |kind| kind == LayerKind::Included);
+        layers.iter().any(|layer| layer.join("tree").join(path).is_file())
+    }
+
+    /// Copies `files` from `checkout` to a layer called `name`. Also returns those that it skipped.
+    pub fn include(
+        &self,
+        workspace: &Workspace,
+        repository: &Name,
+        checkout: &Checkout<'_>,
+        files: &[PathBuf],
+        name: String,
+    ) -> Result<(Layer, Vec<PathBuf>)> {
+        let too_much = || {
+            let message = format_args!(
+                "the .worktreeinclude in {} lists over 10,000 files or 1 GiB",
+                checkout.path.display()
+            );
+            Code::Limit
+                .error(message, "list only settings there, and have `setup` make the dependencies")
+        };
+        if files.len() > MAX_FILES {
+            return Err(too_much());
+        }
+        let (scratch, folder) =
+            (self.scratch.create()?, File::open(checkout.path).cannot("open the checkout")?);
+        let layer = OwnedFolder::new(scratch.path(), workspace.uid);
+        let (mut room, mut skipped) = (MAX_BYTES, Vec::new());
+        for path in files {
+            // Root reads these, so it takes only what is the reader's own, and follows no symlink.
+            let opened = read_beneath(&folder, path).and_then(|file| Ok((file.metadata()?, file)));
+            let Some((found, file)) =
+                opened.ok().filter(|(found, _)| found.uid() == checkout.user.uid)
+            else {
+                skipped.push(path.clone());
+                continue;
+            };
+            room = room.checked_sub(found.len()).ok_or_else(too_much)?;
+            let mut copy = layer.file(Path::new("tree").join(path))?;
+            let copied = io::copy(&mut file.take(found.len()), &mut copy);
+            copied
+                .and_then(|_| copy.set_permissions(Permissions::from_mode(found.mode() & 0o777)))
+                .cannot(format_args!("copy {}", path.display()))?;
+        }
+        let layer = Layer { name, kind: LayerKind::Included };
+        make_durable(scratch.path())?;
+        scratch.persist(&self.layer_path(&workspace.name, repository, &layer))?;
+        Ok((layer, skipped))
+    }
+}
