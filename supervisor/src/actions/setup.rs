@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use leasehold_policies::Mode;
-use leasehold_sandbox::Stream;
+use leasehold_sandbox::{Stream, first_readable};
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Context, Registered, bases};
@@ -152,12 +153,15 @@ pub(super) fn run(
 }
 
 /// Shows the latest line as progress, and returns the end of the output.
-fn tail(mut output: impl Read, caller: &Caller<'_>) -> String {
+fn tail(mut output: io::PipeReader, caller: &Caller<'_>) -> String {
     let (mut kept, mut buffer, mut shown) = (VecDeque::new(), vec![0; 64 << 10], Instant::now());
     while let Ok(count @ 1..) = output.read(&mut buffer) {
         kept.extend(buffer.iter().take(count));
         kept.drain(..kept.len().saturating_sub(TAIL));
-        if caller.interactive && shown.elapsed() > Duration::from_millis(200) {
+        // The last line before a long silence is shown too.
+        let due = shown + Duration::from_millis(200);
+        let is_quiet = || matches!(first_readable(&[output.as_fd()], Some(due)), Ok(None));
+        if caller.interactive && (Instant::now() > due || is_quiet()) {
             let text = String::from_utf8_lossy(kept.make_contiguous());
             let line: String = text
                 .trim_end()
