@@ -7,6 +7,7 @@ use super::checkout::Checkout;
 
 const DEPENDENCY_KEYS: [&str; 4] =
     ["dependencies", "devDependencies", "optionalDependencies", "workspaces"];
+const NPM_LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 
 /// Each ecosystem's steps, to be joined by `&&`.
 #[derive(Default)]
@@ -24,7 +25,8 @@ impl Commands {
     pub fn detect(checkout: &Checkout<'_>, python: Self) -> Self {
         let mut all = python;
         if let Some(package) = checkout.read("package.json") {
-            all.node(&package, |file| checkout.has(file));
+            let lock = NPM_LOCKS.iter().find_map(|file| checkout.read(file));
+            all.node(&package, lock.as_deref(), |file| checkout.has(file));
         }
         if checkout.has("Cargo.toml") {
             all.setup.push("cargo test --workspace --no-run".into());
@@ -51,7 +53,7 @@ impl Commands {
         self.programs.push(program);
     }
 
-    fn node(&mut self, package: &str, has: impl Fn(&str) -> bool) {
+    fn node(&mut self, package: &str, npm_lock: Option<&str>, has: impl Fn(&str) -> bool) {
         let package: Value = serde_json::from_str(package).unwrap_or_default();
         let (program, install) = if has("pnpm-lock.yaml") {
             ("pnpm", "install --offline --frozen-lockfile")
@@ -59,7 +61,7 @@ impl Commands {
             ("yarn", "install --immutable")
         } else if has("yarn.lock") {
             ("yarn", "install --offline --frozen-lockfile")
-        } else if has("package-lock.json") || has("npm-shrinkwrap.json") {
+        } else if NPM_LOCKS.into_iter().any(&has) {
             ("npm", "ci --offline --no-audit --no-fund")
         } else {
             ("npm", "install --offline --no-audit --no-fund --no-package-lock")
@@ -70,7 +72,15 @@ impl Commands {
             _ => false,
         };
         if DEPENDENCY_KEYS.iter().any(lists) || has("pnpm-workspace.yaml") {
-            self.setup.push(format!("{program} {install}"));
+            let step = format!("{program} {install}");
+            // With no addresses in the lock, `npm ci` looks in the cache for each package's short
+            // metadata. `npm install` leaves the long form there, which `--before` asks for.
+            let looks_up = program == "npm" && npm_lock.is_some_and(lacks_addresses);
+            self.setup.push(if looks_up {
+                format!("{{ {step} --silent || {step} --before 9999-01-01; }}")
+            } else {
+                step
+            });
             self.programs.push(program);
             self.outputs.extend((!has(".yarnrc.yml")).then_some("node_modules"));
         }
@@ -79,6 +89,13 @@ impl Commands {
             self.test(program, "test");
         }
     }
+}
+
+/// As npm writes it under `omit-lockfile-registry-resolved`.
+fn lacks_addresses(lock: &str) -> bool {
+    let lock: Value = serde_json::from_str(lock).unwrap_or_default();
+    let mut packages = lock.get("packages").and_then(Value::as_object).into_iter().flatten();
+    packages.any(|(_, entry)| entry.get("integrity").is_some() && entry.get("resolved").is_none())
 }
 
 /// The Makefile's target that runs its tests.
@@ -100,7 +117,7 @@ mod tests {
 
     fn node(package: &str, files: &[&str]) -> (String, String) {
         let mut commands = Commands::default();
-        commands.node(package, |file| files.contains(&file));
+        commands.node(package, None, |file| files.contains(&file));
         (commands.setup.concat(), commands.verify.concat())
     }
 
@@ -120,6 +137,20 @@ mod tests {
         ] {
             let found = node(real, &[lock]);
             assert!(found.0.starts_with(setup) && found.1 == verify, "{found:?}");
+        }
+    }
+
+    #[test]
+    fn a_lock_without_addresses_is_installed_from_either_form_of_metadata() {
+        for (entry, tries) in
+            [(r#""resolved": "r", "integrity": "i""#, 1), (r#""integrity": "i""#, 2)]
+        {
+            let (mut commands, lock) =
+                (Commands::default(), format!(r#"{{"packages": {{"a": {{{entry}}}}}}}"#));
+            commands.node(r#"{"dependencies": {"a": "1"}}"#, Some(&lock), |file| {
+                file == "package-lock.json"
+            });
+            assert_eq!(commands.setup.concat().matches("npm ci").count(), tries);
         }
     }
 
