@@ -15,7 +15,7 @@ use super::stdio::{self, Relays, Wiring};
 use super::text;
 use crate::error::{Cannot, Code, Result};
 use crate::protocol::{Command, Control, Port, Reply, Request};
-use crate::records::Outcome;
+use crate::records::{Ending, Outcome};
 
 const HANDLED: [Signal; 7] = [
     Signal::SIGINT,
@@ -116,13 +116,25 @@ fn attend(client: &Client, request: Request, mut wiring: Wiring) -> Result<Optio
     if let Heard::Started(terminal) = heard {
         let relays = wiring.start(terminal).cannot("copy the standard streams")?;
         if !forward_signals(&channel, &signals, &relays).cannot("watch for signals")? {
+            // The supervisor then closes the output, and is ready for the next client.
+            drop(channel);
+            let _ = handled.thread_unblock();
+            let _ = relays.finish();
+            stdio::tidy_screen();
             return Ok(None);
         }
         let ended = client.hear(&channel, || Ok(()));
         // With the connection closed no sandbox is left to hold the pipes open.
         drop(channel);
         let _ = handled.thread_unblock();
-        let copied = relays.finish();
+        let (interactive, copied) = (relays.is_interactive(), relays.finish());
+        let exited = matches!(
+            ended,
+            Ok(Heard::Done(Reply::Outcome(Outcome { ending: Ending::Exited, .. }), _))
+        );
+        if interactive && !exited {
+            stdio::tidy_screen();
+        }
         heard = ended?;
         copied
             .cannot("write the command's output")

@@ -24,6 +24,11 @@ const OTHERS_WRITE: Mode = Mode::WOTH;
 /// Ctrl-], as in telnet.
 const DETACH_KEY: u8 = 0x1d;
 
+/// Turns off the alternate screen, mouse and focus reports, bracketed paste, the keypad's modes and
+/// colours, and shows the cursor.
+const PLAIN_SCREEN: &[u8] = b"\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\
+    \x1b[?2004l\x1b[?1l\x1b>\x1b[m\x1b[?25h";
+
 /// The streams as they are to be, before the command starts.
 #[derive(Default)]
 pub struct Wiring {
@@ -142,13 +147,22 @@ impl Wiring {
             })?;
         }
         relays.outputs.push(copy(File::from(output), file(screen())?, |_| true)?);
+        // A size that differs only in its pixels would send a new command a needless SIGWINCH.
+        let cells = |fd| termios::tcgetwinsize(fd).map(|size| (size.ws_row, size.ws_col));
+        let has_changed = cells(terminal.as_fd()) != cells(screen());
         relays.terminal = Some(terminal.into());
-        relays.resize();
+        if has_changed {
+            relays.resize();
+        }
         Ok(relays)
     }
 }
 
 impl Relays {
+    pub fn is_interactive(&self) -> bool {
+        self.restore.is_some()
+    }
+
     pub fn detached(&self) -> Option<BorrowedFd<'_>> {
         self.detached.as_ref().map(AsFd::as_fd)
     }
@@ -237,6 +251,13 @@ fn file(fd: BorrowedFd<'_>) -> io::Result<File> {
 /// Where the output of the sandbox's terminal goes.
 fn screen() -> BorrowedFd<'static> {
     if stdout().is_terminal() { stdout() } else { stderr() }
+}
+
+/// Does for a full-screen program what it had no chance to do.
+pub fn tidy_screen() {
+    if stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|kind| kind != "dumb") {
+        let _ = file(stdout()).and_then(|mut screen| screen.write_all(PLAIN_SCREEN));
+    }
 }
 
 pub fn window_size() -> WindowSize {
