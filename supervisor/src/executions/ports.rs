@@ -15,13 +15,17 @@ use crate::error::{Cannot, Code, Result};
 use crate::protocol::Port;
 
 const MAX_CONNECTIONS: usize = 256;
+/// How long a connection outlives its sandbox, to deliver what the server sent last.
+const LINGER: Duration = Duration::from_secs(10);
 
 /// Ports that are bound, and lead nowhere yet.
 pub struct Listeners(Vec<(TcpListener, u16)>);
 
-/// Dropping it frees the ports, and ends their connections.
+/// Dropping it frees the ports, and ends their connections within [`LINGER`].
 #[derive(Default)]
 pub struct Forwards(Vec<(Handle, JoinHandle<io::Result<()>>)>);
+
+struct Connections(JoinSet<io::Result<()>>);
 
 impl Listeners {
     pub fn bind(ports: &[Port]) -> Result<Self> {
@@ -58,10 +62,20 @@ impl Drop for Forwards {
     }
 }
 
+impl Drop for Connections {
+    fn drop(&mut self) {
+        let mut open = std::mem::take(&mut self.0);
+        if let Ok(runtime) = Handle::try_current() {
+            let ended = async move { while open.join_next().await.is_some() {} };
+            runtime.spawn(tokio::time::timeout(LINGER, ended));
+        }
+    }
+}
+
 async fn accept(listener: TcpListener, network: Arc<Network>, port: u16) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let (listener, mut connections) =
-        (tokio::net::TcpListener::from_std(listener)?, JoinSet::new());
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let Connections(connections) = &mut Connections(JoinSet::new());
     loop {
         while connections.try_join_next().is_some() {}
         if connections.len() >= MAX_CONNECTIONS {
