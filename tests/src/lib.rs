@@ -4,7 +4,9 @@
 mod host;
 mod repo;
 mod run;
+mod terminal;
 
 pub use host::{Host, binary};
 pub use repo::{Repo, git};
 pub use run::{Ran, Run, Running, eventually};
+pub use terminal::Terminal;

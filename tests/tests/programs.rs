@@ -49,6 +49,11 @@ l = s.create_server(("127.0.0.1", 0)); s.create_connection(l.getsockname())'"#,
         "for f in ./x /tmp/x ~/x; do echo '#!/bin/sh' >$f; chmod +x $f; $f; done",
     leasehold_is_on_the_path:
         "leasehold --version",
+    headless_chromium_renders_a_page:
+        r#"echo '<script>document.write(6 * 7)</script>' >page.html
+        chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run \
+            --disable-background-networking --disable-component-update --disable-sync \
+            --user-data-dir="$(mktemp -d)" --dump-dom "file://$PWD/page.html" | grep 42"#,
 }
 
 #[test]
