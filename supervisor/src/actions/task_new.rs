@@ -98,7 +98,8 @@ fn intend(
     Ok(task)
 }
 
-/// Adds the files that the source's `.worktreeinclude` lists, beneath all that is tracked.
+/// Adds the files that the source's `.worktreeinclude` lists, on top, where neither setup's output
+/// nor a removal in a moved base can hide them.
 fn include(
     cx: &Context,
     caller: &Caller<'_>,
@@ -113,9 +114,8 @@ fn include(
         return Ok(());
     }
     let name = format!("included-{:016x}", super::random()?);
-    let (layer, skipped) =
-        cx.trees.include(workspace, &repository.name, &checkout, &files, name)?;
-    repository.base.layers.push(layer);
+    let (layer, skipped) = cx.trees.include(workspace, repository, &checkout, &files, name)?;
+    repository.base.layers.insert(0, layer);
     for path in skipped.iter().take(10) {
         caller.note(format_args!(
             "{} is not included: it is not a regular file of the checkout's owner",

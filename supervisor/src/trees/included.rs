@@ -2,7 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::Trees;
@@ -10,7 +10,6 @@ use super::base::make_durable;
 use crate::error::{Cannot, Code, Result};
 use crate::files::{OwnedFolder, read_beneath};
 use crate::git::Checkout;
-use crate::names::Name;
 use crate::records::{Layer, LayerKind, Task, TaskRepository, Workspace};
 
 const MAX_FILES: usize = 10_000;
@@ -22,11 +21,12 @@ impl Trees {
         layers.iter().any(|layer| layer.join("tree").join(path).is_file())
     }
 
-    /// Copies `files` from `checkout` to a layer called `name`. Also returns those that it skipped.
+    /// Copies `files` from `checkout` to a layer called `name`, but for those whose place the base
+    /// takes. Also returns those that it could not read.
     pub fn include(
         &self,
         workspace: &Workspace,
-        repository: &Name,
+        repository: &TaskRepository,
         checkout: &Checkout<'_>,
         files: &[PathBuf],
         name: String,
@@ -46,7 +46,8 @@ impl Trees {
             (self.scratch.create()?, File::open(checkout.path).cannot("open the checkout")?);
         let layer = OwnedFolder::new(scratch.path(), workspace.uid);
         let (mut room, mut skipped) = (MAX_BYTES, Vec::new());
-        for path in files {
+        let tracked = self.lowers(&workspace.name, repository, |kind| kind == LayerKind::Checkout);
+        for path in files.iter().filter(|path| is_free(&tracked, path)) {
             // Root reads these, so it takes only what is the reader's own, and follows no symlink.
             let opened = read_beneath(&folder, path).and_then(|file| Ok((file.metadata()?, file)));
             let Some((found, file)) =
@@ -64,7 +65,27 @@ impl Trees {
         }
         let layer = Layer { name, kind: LayerKind::Included };
         make_durable(scratch.path())?;
-        scratch.persist(&self.layer_path(&workspace.name, repository, &layer))?;
+        scratch.persist(&self.layer_path(&workspace.name, &repository.name, &layer))?;
         Ok((layer, skipped))
     }
+}
+
+/// Whether an overlay of `layers` has nothing at `path`, and only folders on the way to it.
+fn is_free(layers: &[PathBuf], path: &Path) -> bool {
+    let mut folders: Vec<_> = layers.iter().map(|layer| layer.join("tree")).collect();
+    for name in path {
+        let found: Vec<_> = folders
+            .iter()
+            .map(|folder| folder.join(name))
+            .filter_map(|path| Some((path.symlink_metadata().ok()?.file_type(), path)))
+            .collect();
+        match found.first() {
+            Some((kind, _)) if kind.is_dir() => {}
+            // A device is the mark of a removal.
+            top => return top.is_none_or(|(kind, _)| kind.is_char_device()),
+        }
+        folders =
+            found.into_iter().map_while(|(kind, path)| kind.is_dir().then_some(path)).collect();
+    }
+    false
 }

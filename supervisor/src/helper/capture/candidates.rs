@@ -102,7 +102,8 @@ impl Walk<'_> {
         limits::refuse_special_attributes(path)?;
         let base = self.objects.list(base)?;
         let depth = self.ignores.patterns.len();
-        let names = self.read_ignore_file(path).and_then(|()| self.names(path, &base, scope));
+        self.read_ignore_file(path, &base)?;
+        let names = self.names(path, &base, scope);
         for (name, kind) in names.cannot(format_args!("list {:?}", shown(path)))? {
             match &name[..] {
                 b".git" if !path.is_empty() && kind.is_some() => {
@@ -185,7 +186,7 @@ impl Walk<'_> {
         }
         if !is_file {
             self.notices.add(&path, Reason::Special);
-        } else if tracked.is_none() && self.is_included(&path) {
+        } else if self.is_included(&path) {
             self.notices.add(&path, Reason::Included);
         } else {
             self.job
@@ -245,19 +246,24 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn read_ignore_file(&mut self, folder: &[u8]) -> io::Result<()> {
-        let file = tree(LIVE, &join(folder, b".gitignore"));
-        if file
-            .symlink_metadata()
-            .is_ok_and(|found| found.is_file() && found.len() <= MAX_IGNORE_FILE)
-        {
-            let root = tree(LIVE, b"");
-            self.ignores.add_patterns_buffer(
-                &fs::read(&file)?,
-                file,
-                Some(&root),
-                Default::default(),
-            )?;
+    fn read_ignore_file(&mut self, folder: &[u8], base: &Listing) -> Result<()> {
+        let (path, depth) = (join(folder, b".gitignore"), self.ignores.patterns.len());
+        let (file, root) = (tree(LIVE, &path), tree(LIVE, b""));
+        let failure = format!("read {:?}", shown(&path));
+        // Setup's output goes by the rules that tasks will have: the base's, and those that are kept.
+        let tracked = base.get(&b".gitignore"[..]).filter(|_| self.list_ignored);
+        let is_readable = |found: fs::Metadata| found.is_file() && found.len() <= MAX_IGNORE_FILE;
+        let rules = match tracked {
+            Some(entry) if entry.mode & 0o170000 != 0o100000 => None,
+            Some(entry) => self.objects.read(entry.id, MAX_IGNORE_FILE as usize)?,
+            None if !file.symlink_metadata().is_ok_and(is_readable) => None,
+            None => Some(fs::read(&file).cannot(&failure)?),
+        };
+        let Some(rules) = rules else { return Ok(()) };
+        let added = self.ignores.add_patterns_buffer(&rules, file, Some(&root), Default::default());
+        added.cannot(&failure)?;
+        if self.list_ignored && tracked.is_none() && !self.is_ignored(&path, false) {
+            self.ignores.patterns.truncate(depth);
         }
         Ok(())
     }
