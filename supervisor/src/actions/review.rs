@@ -10,9 +10,9 @@ use crate::error::{Code, Result};
 use crate::names::Name;
 use crate::protocol::{Argument, Command};
 use crate::records::{Outcome, Task};
-use crate::rules::commands;
 use crate::rules::stages::{self, Action};
-use crate::trees::Frozen;
+use crate::rules::{commands, gates};
+use crate::trees::{DisposableCopy, Frozen};
 
 pub fn review(
     cx: &Context,
@@ -47,21 +47,28 @@ pub fn verify(
     }
     let launch = caller.launch(command, &workspace.policy, Mode::Verify, workspace.record.uid)?;
 
-    // The copy is gone before the reply.
-    let copy = frozen.disposable_copy(&cx.trees)?;
-    let outdated = task.setup.as_ref().filter(|_| frozen.outdates_setup);
-    let set_up = outdated
-        .map(|setup| setup::run(cx, caller, workspace, setup, copy.workplace(&cx.trees)?))
-        .transpose()?;
-    let outcome = match set_up.filter(|outcome| outcome.status != 0) {
-        Some(failed) => failed,
-        None => {
-            let started = cx.executions().start(launch, Some(copy.workplace(&cx.trees)?))?;
-            caller.see_through(cx, started.as_ref(), Some(&task), Mode::Verify)?
+    let setup = commands::setup(&workspace.record, &task.supplied)?;
+    let run = |copy: DisposableCopy| {
+        // The copy is gone before the reply.
+        let started = cx.executions().start(launch, Some(copy.workplace(&cx.trees)?))?;
+        caller.see_through(cx, started.as_ref(), Some(&task), Mode::Verify)
+    };
+    let outcome = if setup == task.setup && !frozen.outdates_setup {
+        run(frozen.warm_copy(&cx.trees)?)?
+    } else {
+        let bases = frozen.cold_bases(gates::checkpoint(&task)?)?;
+        let bench = cx.trees.bench(&workspace.record, &bases)?;
+        let set_up = setup
+            .as_ref()
+            .map(|setup| setup::run(cx, caller, workspace, setup, bench.workplace(&cx.trees)?));
+        match set_up.transpose()?.filter(|outcome| outcome.status != 0) {
+            Some(failed) => failed,
+            None => run(frozen.copy_from(&cx.trees, &workspace.record, bench)?)?,
         }
     };
     if let Some(script) = script {
-        cx.store.put_verified(&task, cx.stamp(caller.uid), &frozen.digest, &script, &outcome)?;
+        let recipe = commands::recipe(&workspace.record, &task.supplied, &script);
+        cx.store.put_verified(&task, cx.stamp(caller.uid), &frozen.digest, &recipe, &outcome)?;
     }
     Ok(outcome)
 }
@@ -73,7 +80,8 @@ pub(super) fn evidence(
     task: &Task,
 ) -> Result<Option<Option<Outcome>>> {
     commands::verify(&workspace.record, &task.supplied)
-        .map(|script| cx.store.verified(task, &script.text))
+        .map(|script| commands::recipe(&workspace.record, &task.supplied, &script.text))
+        .map(|recipe| cx.store.verified(task, &recipe))
         .transpose()
 }
 

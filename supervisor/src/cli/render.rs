@@ -96,7 +96,7 @@ impl Output {
             self.aside(
                 NOTE,
                 "hint",
-                "this checkpoint changes what setup reads, so setup ran again, with no network",
+                "setup or what it reads has changed, so setup ran again, with no network",
             );
         } else {
             if let Ending::Fenced(cause) = outcome.ending {

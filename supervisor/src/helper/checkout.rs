@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
-use git2::{Index, IndexTime};
+use git2::{FileMode, Index, IndexTime};
 use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, utimensat};
@@ -16,6 +16,8 @@ use super::job::{CheckedOut, Checkout, LOWERS, OUT, STORE};
 use super::objects::{GIT_DIR, Objects, as_path, shown};
 use crate::error::{Cannot, Result};
 use crate::git::program::Run;
+
+const PROGRAM_SOURCES: [&str; 4] = ["main.rs", "lib.rs", "**/bin/*.rs", "**/examples/*.rs"];
 
 pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
     let (tree, index) = (Path::new(OUT).join("tree"), Path::new(OUT).join("git/index"));
@@ -142,6 +144,17 @@ fn outdates_setup(objects: &Objects, job: &Checkout, difference: &Difference) ->
     };
     // Going back lists each file of a folder that was removed.
     let back = Difference::between(objects, &job.to, &job.from)?;
-    Ok(job.fragile && !difference.removed.is_empty()
+    // A build dates a symlink by its target, which may be older than the output.
+    let relinked =
+        difference.written.iter().any(|(_, entry)| entry.mode == u32::from(FileMode::Link));
+    // Cargo notices a missing source, but leaves the program that it no longer has a source for.
+    let programs = Search::from_overrides(PROGRAM_SOURCES, Default::default());
+    let orphaned = back.written.iter().map(|(path, _)| &path[..]).any(|path| {
+        programs.pattern_matching_relative_path(path.into(), Some(false), Case::Sensitive).is_some()
+            && !as_path(path).is_file()
+    });
+    Ok(relinked
+        || orphaned
+        || job.fragile && !difference.removed.is_empty()
         || difference.written.iter().chain(&back.written).any(|(path, _)| is_input(path)))
 }

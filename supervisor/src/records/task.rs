@@ -65,7 +65,7 @@ pub struct Base {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layer {
-    /// Its folder among the repository's layers.
+    /// Its folder among the repository's layers, or the whole path of one that is not stored.
     pub name: String,
     pub kind: LayerKind,
 }

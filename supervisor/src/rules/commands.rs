@@ -7,7 +7,7 @@ use crate::records::{Commands, Setup, Supplied, Workspace};
 /// Patterns, as in a `.gitignore`, of the manifests and lock files that setup commands read.
 const USUAL_INPUTS: &str = "*.lock *.lockb *-lock.* *.lockfile .leasehold.toml .tool-versions \
     Cargo.toml rust-toolchain* **/.cargo/config* \
-    package.json npm-shrinkwrap.json pnpm-workspace.yaml .npmrc .yarnrc* .nvmrc patches/ \
+    package.json npm-shrinkwrap.json pnpm-workspace.yaml .npmrc .yarnrc* .nvmrc patches/ *.tgz *.whl \
     pyproject.toml setup.py setup.cfg Pipfile *requirements*.txt requirements/ constraints*.txt environment.y*ml .python-version \
     go.mod go.sum go.work Gemfile composer.json pom.xml *.gradle *.gradle.kts \
     Makefile makefile GNUmakefile *.mk CMakeLists.txt meson.build configure*";
@@ -15,7 +15,7 @@ const USUAL_INPUTS: &str = "*.lock *.lockb *-lock.* *.lockfile .leasehold.toml .
 /// A shell script, to be run where commands start.
 pub struct Script {
     pub text: String,
-    is_trusted: bool,
+    pub is_trusted: bool,
 }
 
 impl Script {
@@ -34,6 +34,12 @@ pub fn verify(workspace: &Workspace, supplied: &Supplied) -> Option<Script> {
     script(workspace, supplied, |commands| commands.verify.as_ref())
 }
 
+/// All the commands that the result of the script `verify` rests on. It is evidence for no others.
+pub fn recipe(workspace: &Workspace, supplied: &Supplied, verify: &str) -> String {
+    script(workspace, supplied, |commands| commands.setup.as_ref())
+        .map_or_else(|| verify.to_owned(), |setup| format!("{}\0{verify}", setup.text))
+}
+
 pub fn setup(workspace: &Workspace, supplied: &Supplied) -> Result<Option<Setup>> {
     let Some(script) = script(workspace, supplied, |commands| commands.setup.as_ref()) else {
         return Ok(None);
@@ -46,13 +52,22 @@ pub fn setup(workspace: &Workspace, supplied: &Supplied) -> Result<Option<Setup>
     let words = all()
         .flat_map(|commands| &commands.setup)
         .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"._-/".contains(c)));
-    let named = words
-        .filter_map(|word| word.rsplit('/').next())
-        .filter(|name| name.trim_matches('.').contains('.'));
-    let listed = all().flat_map(|commands| &commands.setup_inputs).map(String::as_str);
+    let named = words.filter_map(pattern_of);
+    let listed = all().flat_map(|commands| &commands.setup_inputs).cloned();
     let inputs =
-        USUAL_INPUTS.split_whitespace().chain(named).chain(listed).map(str::to_owned).collect();
+        USUAL_INPUTS.split_whitespace().map(str::to_owned).chain(named).chain(listed).collect();
     Ok(Some(Setup { script: script.trusted()?, inputs }))
+}
+
+/// The pattern for a word that looks like a file of the tree, such as `deps.txt` or `./bootstrap`.
+fn pattern_of(word: &str) -> Option<String> {
+    let (folder, name) = word.rsplit_once('/').unwrap_or(("", word));
+    match name.trim_matches('.') {
+        "" => None,
+        stem if stem.contains('.') => Some(name.to_owned()),
+        _ if folder.is_empty() || folder.starts_with('/') => None,
+        _ => Some(format!("**/{}", word.trim_start_matches("../").trim_start_matches("./"))),
+    }
 }
 
 fn script(

@@ -4,6 +4,7 @@
 use leasehold_sandbox::Access;
 
 use super::capture::sight;
+use super::setup::Bench;
 use super::{Trees, View, git_files};
 use crate::error::Result;
 use crate::executions::{Root, Workplace};
@@ -12,12 +13,12 @@ use crate::git::filters::Drivers;
 use crate::helper::job::{CheckedOut, Checkout, Job};
 use crate::names::{Digest, Name};
 use crate::parallel;
-use crate::records::{Checkpoint, LayerKind, Task, TaskRepository, Workspace};
+use crate::records::{Checkpoint, Layer, LayerKind, Task, TaskRepository, Workspace};
 
 /// A checkpoint's layers. They are a cache, removed when this is dropped.
 pub struct Frozen {
     pub digest: Digest,
-    /// Whether the checkpoint changes what setup's output depends on. A copy then starts without.
+    /// Whether the checkpoint changes what setup's output depends on.
     pub outdates_setup: bool,
     workspace: Name,
     layers: Vec<(TaskRepository, Scratch)>,
@@ -70,43 +71,76 @@ impl Trees {
 impl Frozen {
     /// Keep the view, and this, for as long as the sandbox.
     pub fn review_tree(&self, trees: &Trees) -> Result<(View, Workplace)> {
-        let view = self.view(trees, false, |kind| kind == LayerKind::Checkout)?;
+        let view = self.view(trees, false, &[], |kind| kind == LayerKind::Checkout)?;
         view.read_only(trees).map(|workplace| (view, workplace))
     }
 
     /// Keep it, and this, for as long as any sandbox in it.
-    pub fn disposable_copy(&self, trees: &Trees) -> Result<DisposableCopy> {
-        self.view(trees, true, |kind| {
-            !(self.outdates_setup && matches!(kind, LayerKind::Setup { .. }))
-        })
-        .map(DisposableCopy)
+    pub fn warm_copy(&self, trees: &Trees) -> Result<DisposableCopy> {
+        Ok(DisposableCopy { view: self.view(trees, true, &[], |_| true)?, _output: Vec::new() })
     }
 
+    /// The checkpoint as bases with none of setup's output, for a bench.
+    pub fn cold_bases(&self, checkpoint: &Checkpoint) -> Result<Vec<TaskRepository>> {
+        let cold = |(repository, folder): &(TaskRepository, Scratch)| {
+            let mut cold = TaskRepository { promoted: Vec::new(), ..repository.clone() };
+            let name = folder.path().display().to_string();
+            cold.base.tree = checkpoint.snapshot(&repository.name)?.tree.clone();
+            cold.base.layers.retain(|layer| is_not_setup(layer.kind));
+            cold.base.layers.insert(0, Layer { name, kind: LayerKind::Checkout });
+            Ok(cold)
+        };
+        self.layers.iter().map(cold).collect()
+    }
+
+    /// A copy with the ignored files that were made on `bench`, in place of the base's setup output.
+    /// Whatever else setup changed is left behind, so what is tested is still the checkpoint.
+    pub fn copy_from(
+        &self,
+        trees: &Trees,
+        workspace: &Workspace,
+        bench: Bench<'_>,
+    ) -> Result<DisposableCopy> {
+        let output: Vec<_> =
+            bench.output(trees, workspace)?.into_iter().map(|(layer, _)| layer).collect();
+        Ok(DisposableCopy { view: self.view(trees, true, &output, is_not_setup)?, _output: output })
+    }
+
+    /// `above` has a layer for each repository, or none.
     fn view(
         &self,
         trees: &Trees,
         writable: bool,
-        wanted: impl Fn(LayerKind) -> bool,
+        above: &[Scratch],
+        wanted: fn(LayerKind) -> bool,
     ) -> Result<View> {
         let mut view = View::new(&self.workspace);
-        for (repository, checkpoint) in &self.layers {
+        for (number, (repository, checkpoint)) in self.layers.iter().enumerate() {
             let upper = writable.then(|| view.scratch_upper(trees)).transpose()?;
-            let lowers = [
-                vec![checkpoint.path().to_owned()],
-                trees.lowers(&self.workspace, repository, &wanted),
-            ]
-            .concat();
+            let own = above.get(number).into_iter().chain([checkpoint]);
+            let lowers: Vec<_> = own
+                .map(|layer| layer.path().to_owned())
+                .chain(trees.lowers(&self.workspace, repository, wanted))
+                .collect();
             view.add(trees, repository, upper.as_ref(), &lowers)?;
         }
         Ok(view)
     }
 }
 
+fn is_not_setup(kind: LayerKind) -> bool {
+    !matches!(kind, LayerKind::Setup { .. })
+}
+
 /// Dropping it deletes all that was written to it.
-pub struct DisposableCopy(View);
+pub struct DisposableCopy {
+    view: View,
+    /// Layers that go once the view has.
+    _output: Vec<Scratch>,
+}
 
 impl DisposableCopy {
     pub fn workplace(&self, trees: &Trees) -> Result<Workplace> {
-        self.0.workplace(trees, Access::Write)
+        self.view.workplace(trees, Access::Write)
     }
 }

@@ -1,11 +1,11 @@
 //! Trees are layers. A layer is the immutable difference between two git trees, and every view of
 //! a repository is an overlay of some:
 //!
-//! | view            | top first                                                        |
-//! | --------------- | ---------------------------------------------------------------- |
-//! | worktree        | the task's upper, setup output, base, included files             |
-//! | review tree     | checkpoint layer, base                                           |
-//! | disposable copy | a scratch upper, checkpoint layer, setup output, base, included files |
+//! | view            | top first                                                             |
+//! | --------------- | --------------------------------------------------------------------- |
+//! | worktree        | the task's upper, included files, setup output, base                  |
+//! | review tree     | checkpoint layer, base                                                |
+//! | disposable copy | a scratch upper, checkpoint layer, included files, setup output, base |
 //!
 //! Each layer and upper holds `tree`, the files, and `git`, the sandbox's private git directory.
 
@@ -28,7 +28,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::base::Target;
 pub use self::capture::Compared;
-pub use self::frozen::Frozen;
+pub use self::frozen::{DisposableCopy, Frozen};
 pub use self::opened::Opened;
 pub use self::probe::check_filesystem;
 pub use self::view::View;

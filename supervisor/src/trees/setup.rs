@@ -3,11 +3,11 @@
 use leasehold_sandbox::Access;
 
 use super::base::make_durable;
-use super::capture::capture_job;
+use super::capture::{capture_job, sight};
 use super::{Sight, Trees, View};
 use crate::error::Result;
 use crate::executions::Workplace;
-use crate::files::{OwnedFolder, Scratch};
+use crate::files::{OwnedFolder, Scratch, upper_in};
 use crate::helper::job::{Harvested, Job};
 use crate::records::{Layer, LayerKind, TaskRepository, Workspace};
 
@@ -46,29 +46,33 @@ impl Bench<'_> {
         workspace: &Workspace,
         name: &str,
     ) -> Result<Vec<(Layer, Vec<String>)>> {
-        let harvest = |(repository, scratch): &(&TaskRepository, Scratch)| {
-            let (base, changes) =
-                (&repository.base, crate::files::upper_in(scratch.path(), true).changes);
-            OwnedFolder::new(scratch.path(), workspace.uid).folder("layer")?;
-            let sight = Sight {
-                workspace,
-                repository: &repository.name,
-                filters: &[],
-                layers: &base.layers,
-                out: scratch.path(),
-            };
-            let root = self.view.for_helper(trees, &repository.name, &changes)?;
-            let all: Vec<_> =
-                self.repositories.iter().map(|(repository, _)| (*repository).clone()).collect();
-            let Harvested { fragile, discarded } =
-                trees.ask(&sight, Job::Harvest(capture_job(&all, repository, None)), root, None)?;
-
+        let keep = |((repository, _), (made, harvested)): (&(&TaskRepository, _), (Scratch, _))| {
+            let Harvested { fragile, discarded } = harvested;
             let layer = Layer { name: name.to_owned(), kind: LayerKind::Setup { fragile } };
-            let made = trees.retire(&scratch.path().join("layer"))?;
             make_durable(made.path())?;
             made.persist(&trees.layer_path(&workspace.name, &repository.name, &layer))?;
             Ok((layer, discarded))
         };
-        self.repositories.iter().map(harvest).collect()
+        self.repositories.iter().zip(self.output(trees, workspace)?).map(keep).collect()
+    }
+
+    /// Once setup is fenced: each repository's ignored files, laid out as a layer.
+    pub(super) fn output(
+        &self,
+        trees: &Trees,
+        workspace: &Workspace,
+    ) -> Result<Vec<(Scratch, Harvested)>> {
+        let all: Vec<_> =
+            self.repositories.iter().map(|(repository, _)| (*repository).clone()).collect();
+        let gather = |(repository, scratch): &(&TaskRepository, Scratch)| {
+            OwnedFolder::new(scratch.path(), workspace.uid).folder("layer")?;
+            let sight = Sight { filters: &[], ..sight(workspace, repository, scratch) };
+            let changes = upper_in(scratch.path(), true).changes;
+            let root = self.view.for_helper(trees, &repository.name, &changes)?;
+            let job = Job::Harvest(capture_job(&all, repository, None));
+            let harvested = trees.ask(&sight, job, root, None)?;
+            Ok((trees.retire(&scratch.path().join("layer"))?, harvested))
+        };
+        self.repositories.iter().map(gather).collect()
     }
 }
