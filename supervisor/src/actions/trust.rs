@@ -4,7 +4,8 @@ use super::{Caller, Context, Registered, bases};
 use crate::error::{Code, Result};
 use crate::names::Digest;
 use crate::protocol::TrustInfo;
-use crate::records::Event;
+use crate::records::{Event, Stage, Supplied, Workspace};
+use crate::rules::commands;
 
 /// Without `named`, only shows them.
 pub fn trust(
@@ -13,8 +14,15 @@ pub fn trust(
     workspace: &Registered,
     named: Option<&Digest>,
 ) -> Result<TrustInfo> {
-    let commands =
+    let latest =
         bases::supplied(&workspace.record, &bases::targets(cx, caller, &workspace.record, true)?)?;
+    let digest = latest.digest();
+    let is_settled = latest.0.is_empty() || workspace.record.trusted.contains(&digest);
+    let commands = if is_settled && !named.is_some_and(|named| named.names(&digest)) {
+        pinned(cx, caller, &workspace.record)?.unwrap_or(latest)
+    } else {
+        latest
+    };
     let (digest, shared) = (commands.digest(), cx.shared.get(workspace.record.name.clone()));
     let _held = shared.record.lock();
     let mut record = cx.workspace(caller.uid, &workspace.record.name)?.record.clone();
@@ -31,4 +39,16 @@ pub fn trust(
         trusted = true;
     }
     Ok(TrustInfo { hash: Some(digest).filter(|_| !commands.0.is_empty()), commands, trusted })
+}
+
+/// The commands of an older base, for which a task's verify still waits.
+fn pinned(cx: &Context, caller: &Caller<'_>, workspace: &Workspace) -> Result<Option<Supplied>> {
+    let waiting = cx.store.tasks(&workspace.name)?.into_iter().find(|task| {
+        task.stage != Stage::Dropped
+            && commands::verify(workspace, &task.supplied).is_some_and(|script| !script.is_trusted)
+    });
+    Ok(waiting.map(|task| {
+        caller.note(format_args!("these are the commands of {}, whose base is older", task.name));
+        task.supplied
+    }))
 }

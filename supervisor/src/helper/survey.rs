@@ -51,7 +51,15 @@ fn commands(content: Option<Vec<u8>>) -> Result<Commands> {
             "mend it on the base branch",
         )
     })?;
-    Ok(parse_toml(COMMANDS_FILE, &text)?)
+    let commands: Commands = parse_toml(COMMANDS_FILE, &text)?;
+    let is_unfit = |script: &String| script.trim().is_empty() || script.contains('\0');
+    if commands.setup.iter().chain(&commands.verify).any(is_unfit) {
+        return Err(Code::BadRequest.error(
+            format_args!("a command in {COMMANDS_FILE} is empty, or holds a NUL"),
+            "give a shell command or leave it out, on the base branch",
+        ));
+    }
+    Ok(commands)
 }
 
 fn filters(attributes: &[u8]) -> Vec<String> {
