@@ -136,7 +136,8 @@ fn a_renewed_lease_outlives_its_first_term() {
 
 #[test]
 fn a_stalled_reader_holds_up_no_expiry_takeover_or_shutdown() {
-    let endings: [(&str, fn(&Host), i32); 3] = [
+    type End = fn(&Host);
+    let endings: [(&str, End, i32); 3] = [
         ("3s", |host| eventually("it expires", || !has_lease(host)), 124),
         ("1h", |host| drop(host.sh(&["run", "t", "--takeover"], "true").ok()), 137),
         ("1h", |host| drop(host.cli(&["shutdown"]).ok()), 137),
