@@ -156,12 +156,14 @@ pub fn run_as(command: &mut Command, uid: u32, gid: u32, groups: &[u32]) {
     let (uid, gid) = (Uid::from_raw_unchecked(uid), Gid::from_raw_unchecked(gid));
     let groups: Vec<_> = groups.iter().copied().map(Gid::from_raw_unchecked).collect();
     let change = move || {
+        // Else it could read, and type into, the terminal in which root started this program.
+        process::setsid()?;
         thread::set_thread_groups(&groups)?;
         thread::set_thread_gid(gid)?;
         thread::set_thread_uid(uid)?;
         // A change of uid clears this, so it comes after.
         Ok(process::set_parent_process_death_signal(Some(process::Signal::KILL))?)
     };
-    // SAFETY: `change` makes four system calls and allocates nothing, as code after a fork must.
+    // SAFETY: `change` makes five system calls and allocates nothing, as code after a fork must.
     unsafe { command.pre_exec(change) };
 }
