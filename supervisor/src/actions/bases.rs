@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Caller, Context};
 use crate::error::{Code, Result};
-use crate::git::filters::Drivers;
+use crate::git::filters::{self, Drivers};
 use crate::git::{Managed, Source};
 use crate::helper::job::Survey;
 use crate::names::{Name, ObjectId};
@@ -15,7 +15,7 @@ use crate::records::{Base, Follows, Placement, Repository, Supplied, Workspace};
 use crate::trees::Target;
 
 /// The name under which a managed repository keeps its base branch, as last fetched.
-const UPSTREAM: &str = "upstream";
+pub(super) const UPSTREAM: &str = "upstream";
 
 /// What spares the next task of a repository the work that the last one did.
 #[derive(Default, Serialize, Deserialize)]
@@ -95,11 +95,12 @@ fn target<'a>(
         (managed.tree_of(commit.as_ref())?, (cache.survey.tree.clone(), cache.lfs.clone()));
     cache.survey = cx.trees.survey(workspace, repository, cache.survey, tree)?;
     let target = Target { repository, commit, survey: cache.survey.clone() };
+    filters::check_skipped(workspace, repository, &source, &target.filters())?;
     if let Some(commit) = target.commit.as_ref().filter(|_| {
         target.commit != cache.lfs && Drivers::new(workspace, name, &target.filters()).has_lfs()
     }) {
         caller.progress(format_args!("fetching the LFS objects of {name}"));
-        cx.transport.fetch_lfs(&managed, &source, &owner, commit)?;
+        cx.transport.fetch_lfs(&managed, &source, owner.uid, commit)?;
         cache.lfs = Some(commit.clone());
     }
     if known != (cache.survey.tree.clone(), cache.lfs.clone()) {
@@ -187,14 +188,10 @@ pub(super) fn note_differences(
     thorough: bool,
 ) {
     let owner = caller.git_as(&workspace.owner);
-    for Target { repository: Repository { name, source, source_filters, .. }, survey, .. } in
-        targets
-    {
+    for Target { repository: Repository { name, source, .. }, survey, .. } in targets {
         let source = Source::new(source, &owner);
         let checkout = source.checkout().filter(|checkout| thorough || checkout.is_small());
-        if checkout.is_some_and(|checkout| {
-            checkout.is_dirty(source_filters.as_deref().unwrap_or_default())
-        }) {
+        if checkout.is_some_and(|checkout| checkout.is_dirty()) {
             caller.note(format_args!(
                 "{source} has uncommitted changes: they are left untouched, and are not in the task"
             ));

@@ -22,12 +22,16 @@ pub fn publish(
     for repository in record.task.repositories.clone().iter().rev() {
         let (name, Some(commit)) = (&repository.name, &repository.commit) else { continue };
         caller.progress(format_args!("pushing {name}"));
-        let source = Source::new(&workspace.record.repository(name)?.source, &owner);
-        let with_lfs = Drivers::new(&workspace.record, name, &repository.base.filters).has_lfs();
-        let managed = cx.managed(&workspace.record.name, name)?;
-        cx.transport
-            .push(&managed, &source, &owner, commit, &record.task.branch(), with_lfs)
-            .map_err(|error| error.about(name))?;
+        let source = Source::writable(&workspace.record.repository(name)?.source, &owner)?;
+        let (managed, base) = (cx.managed(&workspace.record.name, name)?, &repository.base);
+        let push = || {
+            // First, so that no pushed commit points to an object that is not there.
+            if Drivers::new(&workspace.record, name, &base.filters).has_lfs() {
+                cx.transport.push_lfs(&managed, &source, base.commit.as_ref(), commit)?;
+            }
+            cx.transport.push(&managed, &source, commit, &record.task.branch())
+        };
+        push().map_err(|error| error.about(name))?;
         record
             .task
             .repositories

@@ -11,7 +11,9 @@ use crate::parallel;
 use crate::protocol::{
     RepositoryInfo, RepositorySpec, SubmoduleSpec, WorkspaceInfo, WorkspaceSpec,
 };
-use crate::records::{Event, Follows, Placement, Repository, Workspace, without_credentials};
+use crate::records::{
+    Event, Filter, Follows, Placement, Repository, Workspace, without_credentials,
+};
 
 /// Above the uids that systemd gives to containers, and below those that are negative to some programs.
 const SANDBOX_UIDS: Range<u32> = 0x7000_0000..0x7ffe_0000;
@@ -63,13 +65,22 @@ pub fn update(cx: &Context, caller: &Caller<'_>, spec: WorkspaceSpec) -> Result<
     let shared = cx.shared.get(spec.name.clone());
     let _held = shared.record.lock();
     let known = cx.workspace(0, &spec.name)?;
-    let updated = register(
-        cx,
-        caller,
-        &resolve(cx, caller, spec, Some(&known.record))?,
-        &Event::WorkspaceUpdated,
-    );
-    updated.or_else(|error| admit_owner(cx, &known.record).and(Err(error)))
+    let (old, new) = (&known.record, resolve(cx, caller, spec, Some(&known.record))?);
+    let fetched = parallel::map(&old.repositories, |repository| {
+        cx.managed(&old.name, &repository.name)?.kept(bases::UPSTREAM)
+    })?;
+    register(cx, caller, &new, &Event::WorkspaceUpdated).or_else(|error| {
+        // Else `--no-fetch` would start a task from a source that was never registered.
+        for (repository, commit) in old.repositories.iter().zip(fetched) {
+            let lock = shared.repositories.get(repository.name.clone());
+            let (_held, managed) = (lock.lock(), cx.managed(&old.name, &repository.name)?);
+            match commit {
+                Some(commit) => managed.keep(bases::UPSTREAM, &commit)?,
+                None => managed.release(bases::UPSTREAM)?,
+            }
+        }
+        admit_owner(cx, old).and(Err(error))
+    })
 }
 
 pub fn list(cx: &Context, caller: &Caller<'_>) -> Vec<WorkspaceInfo> {
@@ -144,6 +155,17 @@ fn check(spec: &WorkspaceSpec) -> Result<()> {
         return refuse(
             "a setup or verify command is empty, or holds a NUL",
             "give a shell command, or leave it out",
+        );
+    }
+    let stores_as_is = |filter: &Filter| filter.clean.is_none() && filter.process.is_none();
+    if let Some((name, _)) = spec
+        .filters
+        .iter()
+        .find(|(_, filter)| **filter != Filter::default() && stores_as_is(filter))
+    {
+        return refuse(
+            &format!("the filter {name} has no clean command, so it would store files as they are"),
+            &format!("add `--filter {name}.clean=CMD`, which is `cat` if that is what you want"),
         );
     }
     if let Some(path) = spec

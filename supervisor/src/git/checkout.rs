@@ -37,10 +37,10 @@ impl Checkout<'_> {
         self.path.join(".git/index").metadata().map_or(true, |index| index.len() <= SMALL_INDEX)
     }
 
-    /// Whether it has changes that are not committed. Runs none of its `filters`.
-    pub fn is_dirty(&self, filters: &[String]) -> bool {
+    /// Whether it has changes that are not committed. Runs none of its filters.
+    pub fn is_dirty(&self) -> bool {
         let mut git = self.user.git(self.path);
-        for name in filters {
+        for name in self.filters() {
             for setting in ["clean=", "process=", "required=false"] {
                 git.args(["-c", &format!("filter.{name}.{setting}")]);
             }

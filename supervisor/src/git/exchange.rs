@@ -18,27 +18,31 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(
+    pub fn new(space: &ScratchSpace, managed: &Managed, user: &'a AsUser) -> Result<Self> {
+        Self::filled(space, managed, user, |_| Ok(()))
+    }
+
+    /// With what `fill` adds, while the folder is still root's.
+    pub fn filled(
         space: &ScratchSpace,
         managed: &Managed,
         user: &'a AsUser,
-        with_lfs: bool,
+        fill: impl FnOnce(&OwnedFolder<'_>) -> Result<()>,
     ) -> Result<Self> {
         let folder = space.create()?;
         fs::set_permissions(folder.path(), Permissions::from_mode(0o700))
             .cannot("close a folder")?;
         let files = OwnedFolder { path: folder.path(), uid: user.uid, gid: user.gid };
         files.write("HEAD", "ref: refs/heads/none\n")?;
-        files.write("config", "[core]\n\tbare = true\n")?;
+        // As a `-c` option, `lfs.storage` would also apply to a source on this host.
+        files.write("config", "[core]\n\tbare = true\n[lfs]\n\tstorage = lfs\n")?;
         files.write(
             "objects/info/alternates",
             format!("{}\n", managed.path().join("objects").display()),
         )?;
         files.folder("refs")?;
         managed.shallow_commits().map_or(Ok(()), |commits| files.write("shallow", commits))?;
-        if with_lfs {
-            managed.lend_lfs_objects(&files)?;
-        }
+        fill(&files)?;
         files.hand_over()?;
         Ok(Self { folder, user })
     }
@@ -49,9 +53,7 @@ impl<'a> Exchange<'a> {
 
     pub fn git(&self) -> Command {
         let mut git = self.user.git(self.path());
-        git.env("GIT_DIR", self.path())
-            .arg("-c")
-            .arg(format!("lfs.storage={}/lfs", self.path().display()));
+        git.env("GIT_DIR", self.path());
         git
     }
 }

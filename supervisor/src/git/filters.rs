@@ -4,10 +4,15 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::Source;
+use crate::error::{Code, Result};
 use crate::names::Name;
-use crate::records::{Filter, Workspace};
+use crate::records::{Filter, Repository, Workspace};
 
 pub const LFS: &str = "lfs";
+/// Git LFS writes even to answer `git status`, and an observer's git directory is read-only.
+const LFS_DRIVER: &str = r#"test -w "$(git rev-parse --git-dir)" || set -- -c lfs.storage=/tmp/.lfs
+exec git "$@" lfs filter-process"#;
 
 /// The drivers for one repository.
 #[derive(Default)]
@@ -42,7 +47,7 @@ impl Drivers {
             }
             Some((_, filter)) => Some((filter.clone(), Audience::HelpersOnly)),
             None if name == LFS => Some((
-                Filter { process: Some("git-lfs filter-process".into()), ..Filter::default() },
+                Filter { process: Some(LFS_DRIVER.into()), ..Filter::default() },
                 Audience::Everyone,
             )),
             // The owner's own git skips it too.
@@ -99,6 +104,30 @@ impl Drivers {
     pub fn reads(&self) -> impl Iterator<Item = &PathBuf> {
         self.0.iter().flat_map(|(_, filter, _)| &filter.read)
     }
+}
+
+/// Refuses to go on skipping one of the `used` filters once the source's own git runs it.
+pub fn check_skipped(
+    workspace: &Workspace,
+    repository: &Repository,
+    source: &Source<'_>,
+    used: &[String],
+) -> Result<()> {
+    let drivers = Drivers::new(workspace, &repository.name, used);
+    let mut skipped = used.iter().filter(|name| {
+        !drivers.0.iter().any(|(known, ..)| known == *name)
+            && !workspace.filters.keys().any(|known| known.as_str() == *name)
+    });
+    let runs = |name: &&String| source.checkout().is_some_and(|it| it.filters().contains(name));
+    let Some(name) = skipped.find(runs) else { return Ok(()) };
+    Err(Code::Conflict.error(
+        format_args!("{source} now runs the filter {name}, which is not registered"),
+        format_args!(
+            "register it with `leasehold workspace update {} --filter {name}.clean=CMD \
+             --filter {name}.smudge=CMD`, or skip it with `--filter {name}=none`",
+            workspace.name
+        ),
+    ))
 }
 
 /// Every driver is required: git would otherwise store a file as it is when its driver fails.

@@ -23,6 +23,16 @@ impl Managed {
         Ok(())
     }
 
+    /// Gives a scratch repository its own copy of the object with this hash, if there is one.
+    pub(super) fn copy_lfs_object(&self, hash: &str, to: &OwnedFolder<'_>) -> Result<()> {
+        let object = path_of(hash);
+        let Some(Ok(mut original)) = is_hash(hash).then(|| File::open(self.path().join(&object)))
+        else {
+            return Ok(());
+        };
+        io::copy(&mut original, &mut to.file(&object)?).map(drop).cannot("copy an LFS object")
+    }
+
     /// Copies in, durably, the new objects in the git directory `from`, which someone else wrote.
     pub fn adopt_lfs_objects(&self, from: &Path) -> Result<()> {
         let adopt = |object: &Path| -> io::Result<()> {
@@ -59,10 +69,11 @@ fn list(git_dir: &Path) -> Vec<PathBuf> {
     };
     let files = inside(git_dir.join(OBJECTS)).flat_map(inside).flat_map(inside);
     let names = files.filter_map(|file| Some(file.file_name()?.to_str()?.to_owned()));
-    names
-        .filter(|name| name.len() == 64 && hex::decode(name).is_ok())
-        .map(|name| path_of(&name))
-        .collect()
+    names.filter(|name| is_hash(name)).map(|name| path_of(&name)).collect()
+}
+
+fn is_hash(name: &str) -> bool {
+    name.len() == 64 && hex::decode(name).is_ok()
 }
 
 fn path_of(hash: &str) -> PathBuf {

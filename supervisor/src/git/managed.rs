@@ -86,6 +86,18 @@ impl Managed {
         Ok(())
     }
 
+    /// Undoes [`Managed::keep`].
+    pub fn release(&self, name: &str) -> Result<()> {
+        self.delete(&format!("refs/leasehold/{name}"))
+    }
+
+    fn delete(&self, name: &str) -> Result<()> {
+        match self.repository.find_reference(name) {
+            Err(error) if error.code() == ErrorCode::NotFound => Ok(()),
+            found => Ok(found?.delete()?),
+        }
+    }
+
     /// Checks that `branch` is at one of `expected`, and returns where.
     pub fn expect_branch(
         &self,
@@ -148,10 +160,7 @@ impl Managed {
     pub fn unlink_worktree(&self, task: &Name, branch: &str) -> Result<()> {
         crate::files::remove_tree(&self.path.join("worktrees").join(task))
             .cannot("remove a worktree")?;
-        match self.repository.find_reference(&format!("refs/heads/{branch}")) {
-            Err(error) if error.code() == ErrorCode::NotFound => Ok(()),
-            found => Ok(found?.delete()?),
-        }
+        self.delete(&format!("refs/heads/{branch}"))
     }
 
     /// Stores a commit that someone else's git wrote, if it has just this tree and parent.

@@ -7,6 +7,7 @@ mod checkout;
 mod exchange;
 pub mod filters;
 mod lfs;
+mod lfs_transport;
 mod managed;
 mod owner;
 pub mod program;

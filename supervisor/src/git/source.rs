@@ -31,6 +31,18 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// For a push, which only the owner makes.
+    pub fn writable(location: &'a str, owner: &AsUser) -> Result<Self> {
+        let source = Self::new(location, owner);
+        if source.user.uid == owner.uid {
+            return Ok(source);
+        }
+        Err(Code::Denied.error(
+            format_args!("{source} is another user's, and a push would leave root's files in it"),
+            "make that user the workspace's owner: `leasehold workspace update NAME --owner USER`",
+        ))
+    }
+
     /// `None` unless it is a working tree on this host.
     pub fn checkout(&self) -> Option<Checkout<'_>> {
         self.path()
@@ -122,6 +134,11 @@ impl<'a> Source<'a> {
         self.user.git(self.path()?).args(arguments).text().ok()
     }
 
+    /// The folder of its objects, if it is on this host.
+    pub(super) fn objects(&self) -> Option<String> {
+        self.ask_locally(&["rev-parse", "--path-format=absolute", "--git-path", "objects"])
+    }
+
     pub(super) fn path(&self) -> Option<&'a Path> {
         Some(Path::new(self.location)).filter(|path| path.is_absolute() && path.is_dir())
     }
@@ -130,6 +147,14 @@ impl<'a> Source<'a> {
         Code::Unsupported.error(
             format_args!("{self} has SHA-256 object ids, and Leasehold stores only SHA-1 ones"),
             "register a copy in git's default object format",
+        )
+    }
+
+    pub(super) fn unwritable(&self, error: Error) -> Error {
+        let said = error.message.replace(self.location, &self.to_string());
+        Code::Conflict.error(
+            format_args!("cannot push to {self}: {said}"),
+            "nothing there was overwritten: mend the cause, and publish again",
         )
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::exchange::Exchange;
 use super::program::{self, Run};
 use super::{AsUser, Managed, Source};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::files::ScratchSpace;
 use crate::names::ObjectId;
 use crate::state_root::StateRoot;
@@ -16,9 +16,11 @@ use crate::state_root::StateRoot;
 const READER: &str = "LEASEHOLD_READER";
 /// Where a fetch puts what it fetched.
 const FETCHED: &str = "refs/leasehold/fetched";
+const RETRY: &str = "the task and its approval are intact: get `git commit` working for the \
+                     workspace's owner, and try again";
 
 pub struct Transport {
-    exchanges: ScratchSpace,
+    pub(super) exchanges: ScratchSpace,
     program: PathBuf,
 }
 
@@ -64,7 +66,7 @@ impl Transport {
         let fetched = match source.path() {
             Some(path) => from_this_host(path, &source.user, wanted),
             None => {
-                let exchange = Exchange::new(&self.exchanges, managed, owner, false)?;
+                let exchange = Exchange::new(&self.exchanges, managed, owner)?;
                 let fetched = exchange
                     .git()
                     .args(options)
@@ -75,20 +77,6 @@ impl Transport {
         };
         fetched.map_err(|error| source.unreadable(error))?;
         managed.resolve(FETCHED)?.ok_or_else(|| Error::failed("git fetched nothing"))
-    }
-
-    /// Fetches the Git LFS objects of `commit` that the managed repository lacks.
-    pub fn fetch_lfs(
-        &self,
-        managed: &Managed,
-        source: &Source<'_>,
-        owner: &AsUser,
-        commit: &ObjectId,
-    ) -> Result<()> {
-        let exchange = Exchange::new(&self.exchanges, managed, owner, true)?;
-        let fetched = lfs(&exchange, source, commit, &["fetch", "origin", "refs/heads/none"]);
-        fetched.map_err(|error| error.with_hint("the lfs filter needs git-lfs under /usr, and a source that has the objects: try `git lfs fetch` there"))?;
-        managed.adopt_lfs_objects(exchange.path())
     }
 
     /// Writes a commit of `tree` as the owner would: with their identity, and signed if their git
@@ -102,7 +90,7 @@ impl Transport {
         parent: Option<&ObjectId>,
         message: &str,
     ) -> Result<ObjectId> {
-        let exchange = Exchange::new(&self.exchanges, managed, owner, false)?;
+        let exchange = Exchange::new(&self.exchanges, managed, owner)?;
         // Their checkout may have settings of its own. It is read for those, and gets no object.
         let checkout = source.checkout().filter(|checkout| checkout.user.uid == owner.uid);
         let git = || {
@@ -121,16 +109,14 @@ impl Transport {
         {
             commit.args(["-c", "user.name=Leasehold", "-c", "user.email=leasehold@localhost"]);
         }
-        let signs = git()
-            .args(["config", "--type=bool", "commit.gpgSign"])
-            .text()
-            .is_ok_and(|signs| signs == "true");
+        let signs = ["config", "--type=bool", "--default=false", "commit.gpgSign"];
+        let signs = git().args(signs).text().map_err(|error| error.with_hint(RETRY))? == "true";
         commit.arg("commit-tree").args(signs.then_some("-S")).arg(tree.as_str());
         commit.args(parent.iter().flat_map(|parent| ["-p", parent.as_str()]));
-        let id = commit.feed(git2::message_prettify(message, None)?.as_bytes()).map_err(|error| {
-            let error = error.about(if signs { "cannot sign the commit" } else { "cannot make the commit" });
-            error.with_hint("the task and its approval are intact: get `git commit` working for the workspace's owner, and try again")
-        })?;
+        let failure = if signs { "cannot sign the commit" } else { "cannot make the commit" };
+        let id = commit
+            .feed(git2::message_prettify(message, None)?.as_bytes())
+            .map_err(|error| error.about(failure).with_hint(RETRY))?;
         let id: ObjectId = String::from_utf8_lossy(&id).trim().parse()?;
         managed.store_commit(
             &git().args(["cat-file", "commit", id.as_str()]).feed(b"")?,
@@ -144,65 +130,15 @@ impl Transport {
         &self,
         managed: &Managed,
         source: &Source<'_>,
-        owner: &AsUser,
         commit: &ObjectId,
         branch: &str,
-        with_lfs: bool,
     ) -> Result<()> {
-        if source.user.uid != owner.uid {
-            return Err(Code::Denied.error(
-                format_args!("{source} is another user's, and a push would leave root's files in it"),
-                "make that user the workspace's owner: `leasehold workspace update NAME --owner USER`",
-            ));
-        }
-        let exchange = Exchange::new(&self.exchanges, managed, owner, with_lfs)?;
-        let push = || {
-            if with_lfs {
-                lfs(&exchange, source, commit, &["push", "origin", "refs/heads/none"])?;
-            }
-            exchange
-                .git()
-                .args([
-                    "push",
-                    "--quiet",
-                    "--no-verify",
-                    "--",
-                    source.location,
-                    &format!("{commit}:refs/heads/{branch}"),
-                ])
-                .text()
-        };
-        push().map(drop).map_err(|error| {
-            let message = format_args!(
-                "cannot push to {source}: {}",
-                error.message.replace(source.location, &source.to_string())
-            );
-            Code::Conflict
-                .error(message, "nothing there was overwritten: mend the cause, and publish again")
-        })
+        let exchange = Exchange::new(&self.exchanges, managed, &source.user)?;
+        let mut git = exchange.git();
+        git.args(["push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"]);
+        git.args(["--", source.location, &format!("{commit}:refs/heads/{branch}")]);
+        git.text().map(drop).map_err(|error| source.unwritable(error))
     }
-}
-
-/// Runs `git lfs` with the source as `origin`, and `commit` as HEAD.
-fn lfs(
-    exchange: &Exchange<'_>,
-    source: &Source<'_>,
-    commit: &ObjectId,
-    arguments: &[&str],
-) -> Result<()> {
-    let url = source
-        .path()
-        .map_or(source.location.to_owned(), |path| format!("file://{}", path.display()));
-    exchange.git().args(["config", "remote.origin.url", &url]).text()?;
-    exchange.git().args(["update-ref", "HEAD", commit.as_str()]).text()?;
-    // Git LFS obeys a `.lfsconfig` in HEAD, where an agent could name a server to send the owner's
-    // credentials to. One in the index comes first.
-    let empty = exchange.git().args(["hash-object", "-w", "--stdin"]).text()?;
-    exchange
-        .git()
-        .args(["update-index", "--add", "--cacheinfo", &format!("100644,{empty},.lfsconfig")])
-        .text()?;
-    exchange.git().arg("lfs").args(arguments).text().map(drop)
 }
 
 /// Becomes `git upload-pack`, as the user who may read `path`. Returns only if that fails.
