@@ -5,8 +5,10 @@ mod host;
 mod repo;
 mod run;
 mod terminal;
+mod user;
 
 pub use host::{Host, binary};
 pub use repo::{Repo, git};
 pub use run::{Ran, Run, Running, eventually};
 pub use terminal::Terminal;
+pub use user::User;

@@ -24,7 +24,9 @@ fn deliver(host: &Host) -> String {
 /// `source`, which holds `FILES`, goes through the whole job, and is only ever read.
 #[track_caller]
 fn assert_works(host: &Host, source: &str) {
-    let listing = "find . -path ./root -prune -o -type f -printf '%p %U %s %T@\n' | sort";
+    // Any git that reads a split index sets the time of its shared part, to mark that as in use.
+    let listing = "find . -path ./root -prune -o -name 'sharedindex.*' -printf '%p %U %s\n' \
+                   -o -type f -printf '%p %U %s %T@\n' | sort";
     let files = || host.program("sh").args(["-c", listing]).ok();
     let before = files();
     add(host, source);
@@ -131,6 +133,22 @@ fn a_shallow_source_works() {
     origin.commit(FILES);
     origin.sh("git clone -q --depth 1 file://$PWD ../app; test -e ../app/.git/shallow");
     assert_works(&host, "app");
+}
+
+#[test]
+fn a_partial_clone_gives_the_whole_tree_and_its_history() {
+    for filter in ["blob:none", "tree:0"] {
+        let host = Host::default();
+        let origin = host.repo("origin", &[("f", "first\n"), ("gone/x", "x\n")]);
+        origin.sh("git rm -qr gone; git config uploadpack.allowFilter true");
+        origin.commit(FILES);
+        origin.sh(&format!("git clone -q --sparse --filter={filter} file://$PWD ../app"));
+        add(&host, "app");
+        let script = "git status --porcelain; cat f out/h; git show HEAD^:gone/x; echo new >f";
+        assert_eq!(host.sh(&["run", "t"], script).ok(), "old\nh\nx");
+        deliver(&host);
+        host.cli(&["publish", "t", "--no-pr"]).ok();
+    }
 }
 
 #[test]
