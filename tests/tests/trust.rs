@@ -67,7 +67,8 @@ fn the_workspaces_own_commands_win_and_need_no_approval() {
 
 #[test]
 fn a_malformed_file_is_named_until_it_is_mended_or_removed() {
-    let (host, app) = supplying("");
+    let (host, app) = supplying("# no commands\n");
+    assert!(host.json(&["trust"])["hash"].is_null());
     for text in
         ["verify = ", "verfy = 'true'", "verify = ['a']", "verify = ' '", "setup=\"\\u0000\""]
     {
@@ -83,9 +84,9 @@ fn a_malformed_file_is_named_until_it_is_mended_or_removed() {
 
 #[test]
 fn hostile_text_is_shown_escaped() {
-    let (host, app) = supplying(r#"verify = "evil\r\u001b[2K\u202etrue\nnext""#);
+    let (host, app) = supplying(r#"verify = "evil\r\u001b[2K\u202etrue\nnext\u00a0#""#);
     let said = host.cli(&["trust"]).ok();
-    assert!(said.contains(r"evil\r\u{1b}[2K\u{202e}true\nnext"), "{said}");
+    assert!(said.contains(r"evil\r\u{1b}[2K\u{202e}true\nnext\u{a0}#"), "{said}");
     app.commit(&[(".leasehold.toml", "\x1b[2J\u{202e} = 1")]);
     assert!(!host.cli(&["trust"]).run().exits(1).stderr.contains(['\x1b', '\u{202e}']));
 }

@@ -11,7 +11,7 @@ use crate::git::{Managed, Source};
 use crate::helper::job::Survey;
 use crate::names::{Name, ObjectId};
 use crate::parallel;
-use crate::records::{Base, Follows, Placement, Repository, Supplied, Workspace};
+use crate::records::{Base, Commands, Follows, Placement, Repository, Supplied, Workspace};
 use crate::trees::Target;
 
 /// The name under which a managed repository keeps its base branch, as last fetched.
@@ -136,9 +136,9 @@ pub(super) fn supplied(workspace: &Workspace, targets: &[Target<'_>]) -> Result<
     for Target { repository, survey, .. } in
         targets.iter().filter(|target| !is_complete && target.repository.within().is_none())
     {
-        if let Some(commands) =
-            survey.supplied.clone().transpose().map_err(|error| error.about(&repository.name))?
-        {
+        let commands =
+            survey.supplied.clone().transpose().map_err(|error| error.about(&repository.name))?;
+        if let Some(commands) = commands.filter(|commands| *commands != Commands::default()) {
             supplied.0.insert(repository.name.clone(), commands);
         }
     }

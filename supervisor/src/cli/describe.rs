@@ -225,10 +225,18 @@ pub fn trust(info: &TrustInfo) -> String {
             .map(|script| ("setup", script))
             .chain(inputs)
             .chain(commands.verify.iter().map(|script| ("verify", script)));
-        all.for_each(|(label, value)| row(&mut text, label, line(value)));
+        all.for_each(|(label, value)| row(&mut text, label, script(value)));
     }
     let (style, state) = if info.trusted { (GOOD, "approved") } else { (BAD, "not approved") };
     text + &format!("{hash} is {style}{state}{style:#}\n")
+}
+
+/// A shell takes a space that is not ASCII for part of a word, so it must not pass for one.
+fn script(text: &str) -> String {
+    let spell = |c: char| {
+        if c.is_whitespace() && !c.is_ascii() { c.escape_default().to_string() } else { c.into() }
+    };
+    line(text).chars().map(spell).collect()
 }
 
 pub fn cleanup(info: &CleanupInfo) -> String {
