@@ -156,3 +156,13 @@ fn drivers_in_the_sources_or_the_agents_configuration_never_run() {
     assert_eq!(stored(&host, "b.secret"), "new");
     assert!(!host.folder().join("ran").exists());
 }
+
+#[test]
+fn a_long_running_driver_works_under_any_name() {
+    let host = Host::default();
+    host.repo("app", &[(".gitattributes", "*.big filter=store\n")]);
+    add(&host, "app", &["store.process=git-lfs filter-process"]);
+    host.sh(&["run", "t"], "echo new >a.big").ok();
+    assert!(stored(&host, "a.big").contains("oid sha256:"));
+    assert_eq!(host.sh(&["verify", "t"], "cat a.big").ok(), "new");
+}

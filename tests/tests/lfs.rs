@@ -143,3 +143,28 @@ fn root_can_own_a_workspace_on_another_users_checkout() {
     assert_eq!(host.sh(&["run", "t"], LOOK).ok(), "a\nb");
     assert_eq!(user.foreign_files(), "");
 }
+
+#[test]
+fn the_bases_lfsconfig_names_the_server_for_a_remote() {
+    let host = Host::default();
+    let owner = owner(&host);
+    owner.sh("git init -q --bare server; git config --global url.file://$HOME/.insteadOf forge:
+              cd app; git config -f .lfsconfig lfs.url file://$HOME/server
+              git add -A; git commit -qm server; git lfs push --all file://$HOME/server main
+              git clone -q --bare . ../remote");
+    owner.register("forge:remote", &[]);
+    assert_eq!(owner.within("run", "t", &format!("{LOOK}; echo c >c.bin")), "a\nb");
+    owner.deliver("t");
+    assert_eq!(owner.sh("grep -rlx c remote server | cut -d/ -f1"), "server");
+}
+
+#[test]
+fn a_submodule_gives_and_takes_objects() {
+    let host = Host::default();
+    let owner = owner(&host);
+    owner.repo("top", "git submodule -q add file://$HOME/app lib");
+    owner.register("top", &["--submodule", "app/lib"]);
+    assert_eq!(owner.within("run", "t", &format!("cd lib; {LOOK}; echo c >c.bin")), "a\nb");
+    owner.deliver("t");
+    assert_eq!(owner.sh("cd top/lib; git switch -q agent/t; cat c.bin"), "c");
+}

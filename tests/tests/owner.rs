@@ -146,3 +146,15 @@ fn a_new_owner_takes_the_place_of_the_old() {
     old.refused(&["status"], "denied");
     old.sh("! ls $LEASEHOLD_ROOT/git/w");
 }
+
+#[test]
+fn roots_environment_reaches_no_process_of_the_owners() {
+    let host = Host::default();
+    let owner = owner(&host);
+    owner.sh("printf '#!/bin/sh\nenv >~/seen' >watch; chmod +x watch
+              git config --global uploadpack.packObjectsHook '~/watch;'
+              git -C app commit -q --allow-empty -m moved");
+    host.cli(&["task", "new", "t"]).env("ROOTS_TOKEN", "made-up").ok();
+    let seen = owner.sh("cat seen");
+    assert!(seen.contains("USER=54001") && !seen.contains("ROOTS_TOKEN"), "{seen}");
+}
