@@ -201,10 +201,13 @@ fn a_fifo_or_socket_is_left_out_and_reported() {
 }
 
 #[test]
-fn a_fifo_is_left_out_even_where_git_would_open_it() {
+fn a_fifo_that_git_would_wait_on_is_refused_by_name() {
     let (host, _app) = Host::with_app(&[], &[]);
     host.sh(&["run", "t"], "mkfifo .gitattributes; echo kept >kept").ok();
-    assert_eq!(notices(&host.json(&["freeze", "t"])), ["special .gitattributes"]);
+    let error = host.refused(&["freeze", "t"], "bad_request");
+    assert_eq!(error["message"], "app: \".gitattributes\" is a FIFO");
+    host.sh(&["run", "t"], "rm .gitattributes").ok();
+    host.freeze("t");
     assert_eq!(entries(&host), ["100644 kept"]);
 }
 

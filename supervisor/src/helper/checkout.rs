@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::process::Command;
 
 use git2::{FileMode, Index, IndexTime};
@@ -12,7 +12,7 @@ use gix_ignore::glob::pattern::Case;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, utimensat};
 
 use super::difference::Difference;
-use super::job::{CheckedOut, Checkout, LOWERS, OUT, STORE};
+use super::job::{CheckedOut, Checkout, OUT, STORE, base_index};
 use super::objects::{GIT_DIR, Objects, as_path, shown};
 use crate::error::{Cannot, Result};
 use crate::git::program::Run;
@@ -32,7 +32,7 @@ pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
         git.env("GIT_WORK_TREE", &tree).env("GIT_INDEX_FILE", index);
         git
     };
-    let Some(index_below) = index_below() else {
+    let Some(index_below) = base_index() else {
         git(&index).args(["read-tree", "--reset", "-u", job.to.as_str()]).text()?;
         backdate(&index)?;
         return Ok(CheckedOut { written: true, outdates_setup: false });
@@ -48,14 +48,6 @@ pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
         stage(&index, &Difference::between(objects, &job.from, &job.index)?, &written)?;
     }
     Ok(CheckedOut { written: true, outdates_setup: outdates_setup(objects, job, &difference)? })
-}
-
-/// The index that shows through the layers below. `None` if this is the bottom one.
-fn index_below() -> Option<PathBuf> {
-    let layers = (0..)
-        .map(|number| Path::new(LOWERS).join(number.to_string()))
-        .take_while(|layer| layer.exists());
-    layers.map(|layer| layer.join("git/index")).find(|index| index.exists())
 }
 
 /// Returns an index of what it wrote.

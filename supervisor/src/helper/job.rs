@@ -1,6 +1,7 @@
 //! What the supervisor asks of a helper, and where in its sandbox a helper finds things.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,18 @@ pub const LIVE: &str = "/live";
 pub const UPPER: &str = "/upper";
 /// Holds the base's layers, read-only, numbered from 0 at the top.
 pub const LOWERS: &str = "/lowers";
+
+/// The folders in [`LOWERS`], from the top.
+pub fn lowers() -> impl Iterator<Item = PathBuf> {
+    (0..)
+        .map(|number| Path::new(LOWERS).join(number.to_string()))
+        .take_while(|layer| layer.exists())
+}
+
+/// The index that shows through those. `None` if there are no layers yet.
+pub fn base_index() -> Option<PathBuf> {
+    lowers().map(|layer| layer.join("git/index")).find(|index| index.exists())
+}
 
 /// What a helper reads from its stdin.
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,21 +1,26 @@
 //! Turning candidate files into blobs. Git does it, so that every attribute means what it does to
 //! git, but with an index that holds only the candidates.
 
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::process::Command;
 
 use git2::Index;
 
-use super::candidates::Found;
+use super::candidates::{Found, tree};
 use super::notices::Notices;
 use crate::error::Result;
 use crate::git::program::Run;
 use crate::helper::edits::Edits;
-use crate::helper::job::{LIVE, OUT};
+use crate::helper::job::{LIVE, OUT, UPPER, base_index, lowers};
 use crate::helper::objects::{Entry, GIT_DIR, Objects, as_path};
 use crate::records::Reason;
 
 /// From this many files on, one stream into a pack beats a loose object for each.
 const MANY: usize = 100;
+/// The attributes that decide what blob a file gives.
+const CONVERSIONS: [&str; 6] = ["text", "crlf", "eol", "ident", "filter", "working-tree-encoding"];
 
 pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Result<Edits> {
     let mut edits = Edits::default();
@@ -39,29 +44,73 @@ pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Resu
     } else {
         "core.bigFileThreshold=0"
     };
-    let tree = Path::new(LIVE).join("tree");
-    let mut git = objects.git(&[stream_from, &format!("lfs.storage={OUT}/lfs")]);
-    git.current_dir(&tree).env("GIT_WORK_TREE", &tree).args([
-        "update-index",
-        "--add",
-        "--remove",
-        "-z",
-        "--stdin",
-    ]);
+    let mut git = in_live_tree(objects, &[stream_from, &format!("lfs.storage={OUT}/lfs")]);
+    git.args(["update-index", "--add", "--remove", "-z", "--stdin"]);
     git.feed(&paths).map_err(|error| {
         error.with_hint("nothing was deleted: mend that file in a `run`, and try again")
     })?;
 
     index.read(true)?;
+    let mut changed = Vec::new();
     for (path, base) in &found.candidates {
         let stored =
             index.get_path(as_path(path), 0).map(|entry| Entry { mode: entry.mode, id: entry.id });
         if stored.is_none() {
             notices.add(path, Reason::RefusedName);
         }
-        if stored != *base {
-            edits.set(path, stored);
-        }
+        changed.extend((stored != *base).then_some((&path[..], stored)));
     }
+    let spared = merely_not_normalised(objects, changed.iter().map(|(path, _)| *path))?;
+    changed
+        .iter()
+        .filter(|(path, _)| !spared.contains(path))
+        .for_each(|(path, stored)| edits.set(path, *stored));
     Ok(edits)
+}
+
+/// Those of `changed` that nobody touched, and whose attributes are as in the base. They differ
+/// only because the base holds what git would not store today, which is not this task's doing.
+fn merely_not_normalised<'a>(
+    objects: &Objects,
+    changed: impl Iterator<Item = &'a [u8]>,
+) -> Result<BTreeSet<&'a [u8]>> {
+    let inode =
+        |layer: &Path, path| tree(layer, path).symlink_metadata().ok().map(|found| found.ino());
+    let is_untouched = |path| {
+        inode(UPPER.as_ref(), path).is_none()
+            && lowers().any(|lower| inode(&lower, path) == inode(LIVE.as_ref(), path))
+    };
+    let untouched: Vec<_> = changed
+        .filter(|path| is_untouched(*path) && inode(LIVE.as_ref(), path).is_some())
+        .collect();
+    let Some(base_index) = base_index().filter(|_| !untouched.is_empty()) else {
+        return Ok(BTreeSet::new());
+    };
+
+    let attributes = |in_base: bool| {
+        let mut git = in_live_tree(objects, &[]);
+        git.envs(in_base.then_some(("GIT_INDEX_FILE", &base_index))).args([
+            "check-attr",
+            "-z",
+            "--stdin",
+        ]);
+        git.args(in_base.then_some("--cached")).args(CONVERSIONS).feed(&untouched.join(&0))
+    };
+    let (before, after) = (attributes(true)?, attributes(false)?);
+    // Three fields for each attribute of each path.
+    let [before, after] =
+        [&before, &after].map(|output| output.split(|&byte| byte == 0).collect::<Vec<_>>());
+    let pairs = before.chunks(3 * CONVERSIONS.len()).zip(after.chunks(3 * CONVERSIONS.len()));
+    Ok(untouched
+        .iter()
+        .zip(pairs)
+        .filter(|(_, (before, after))| before == after)
+        .map(|(path, _)| *path)
+        .collect())
+}
+
+fn in_live_tree(objects: &Objects, settings: &[&str]) -> Command {
+    let mut git = objects.git(settings);
+    git.current_dir(tree(LIVE, b"")).env("GIT_WORK_TREE", tree(LIVE, b""));
+    git
 }
