@@ -9,25 +9,39 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Access, Entry, Error, Exit, Spec, Stream};
 
-/// A [`Spec`] without its descriptors, which travel beside it: the mounts in order, then stdio.
+/// To init, before the command runs. Descriptors travel beside it, in the order of their mention.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Instruction {
+    Place(Layout),
+    Run(Layout, Plan),
+}
+
+/// Entries of the root, without their descriptors.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Layout {
+    /// Who owns the scratch folders and copies.
+    pub uid: u32,
+    pub root: Vec<(PathBuf, Entry<Access>)>,
+    /// Whether the command can make files that belong to someone else on the host.
+    pub writes_as_another: bool,
+}
+
+/// The rest of a [`Spec`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub argv: Vec<OsString>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,
     pub uid: u32,
-    pub root: Vec<(PathBuf, Entry<Access>)>,
     pub stdio: [Stream<()>; 3],
     pub read_any_mode: bool,
-    /// Whether the command can make files that belong to someone else on the host.
-    pub writes_as_another: bool,
 }
 
-impl Plan {
-    pub fn new(mut spec: Spec) -> (Self, Vec<OwnedFd>) {
+impl Layout {
+    pub fn new(uid: u32, mut entries: Vec<(PathBuf, Entry)>) -> (Self, Vec<OwnedFd>) {
         let (mut fds, mut root, mut writes_as_another) = (Vec::new(), Vec::new(), false);
-        spec.root.sort_by(|(a, _), (b, _)| a.cmp(b));
-        for (path, entry) in spec.root {
+        entries.sort_by(|(a, _), (b, _)| a.cmp(b));
+        for (path, entry) in entries {
             let entry = match entry {
                 Entry::Mount(mount) => {
                     writes_as_another |= mount.idmapped && mount.access == Access::Write;
@@ -45,6 +59,13 @@ impl Plan {
             };
             root.push((path, entry));
         }
+        (Self { uid, root, writes_as_another }, fds)
+    }
+}
+
+impl Instruction {
+    pub fn run(spec: Spec) -> (Self, Vec<OwnedFd>) {
+        let (layout, mut fds) = Layout::new(spec.uid, spec.root);
         let stdio = spec.stdio.map(|stream| match stream {
             Stream::Null => Stream::Null,
             Stream::Terminal(size) => Stream::Terminal(size),
@@ -54,7 +75,7 @@ impl Plan {
             }
         });
         let Spec { argv, env, cwd, uid, read_any_mode, .. } = spec;
-        (Self { argv, env, cwd, uid, root, stdio, read_any_mode, writes_as_another }, fds)
+        (Self::Run(layout, Plan { argv, env, cwd, uid, stdio, read_any_mode }), fds)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -11,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Group;
 use crate::error::Step;
-use crate::message::{Order, Plan, Report};
-use crate::{Channel, Error, Limits, Spec};
+use crate::message::{Instruction, Layout, Order, Report};
+use crate::{Channel, Entry, Error, Limits, Spec};
 
 /// Namespaces and a cgroup with no command yet. See [`crate::Launcher::prepare`].
 #[derive(Debug)]
@@ -81,15 +82,27 @@ impl Vacant {
         poll(&mut channel, Some(&Timespec::default())) == Ok(0)
     }
 
+    /// Places entries ahead of [`Vacant::start`], whose own then go on top. `uid` is to be the spec's.
+    /// If this fails, so does that, with the reason.
+    pub fn furnish(&self, uid: u32, root: Vec<(PathBuf, Entry)>) {
+        let (layout, fds) = Layout::new(uid, root);
+        let _ = self.instruct(&Instruction::Place(layout), fds);
+    }
+
+    /// An init that misses one instruction is killed, so that it cannot follow the next.
+    fn instruct(&self, instruction: &Instruction, fds: Vec<OwnedFd>) -> io::Result<()> {
+        let sent = self.channel.send(instruction, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>());
+        sent.inspect_err(|_| drop(self.group.kill()))
+    }
+
     /// Builds the root, and runs the command in it. Returns once the command is executing.
     pub fn start(self, spec: Spec) -> Result<Sandbox, Error> {
-        let Self { channel, group } = self;
         let (limits, uid) = (spec.limits, spec.uid);
-        group.limit(&limits)?;
-        let (plan, fds) = Plan::new(spec);
+        self.group.limit(&limits)?;
+        let (run, fds) = Instruction::run(spec);
         // If init has failed this fails too, and its report says why.
-        let sent = channel.send(&plan, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>());
-        drop(fds);
+        let sent = self.instruct(&run, fds);
+        let Self { channel, group } = self;
         let (Report::Ready, Some(init), Some(mount_namespace)) = hear(&channel)? else {
             return Err(out_of_turn());
         };

@@ -10,11 +10,11 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sched::{CloneFlags, unshare};
 use rustix::process::{
-    PidfdFlags, Signal, chdir, getpid, pidfd_open, set_parent_process_death_signal,
+    PidfdFlags, Signal, chdir, getpid, pidfd_open, set_parent_process_death_signal, umask,
 };
 
 use crate::error::Step;
-use crate::message::{Plan, Report};
+use crate::message::{Instruction, Report};
 use crate::seccomp::Filters;
 use crate::{Channel, Error, sys};
 
@@ -44,9 +44,18 @@ fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Resul
         channel.send(&Report::Ready, &[pidfd.as_fd(), namespace.as_fd()]).step("report")?;
     }
 
-    let (plan, fds): (Plan, _) = channel.receive().step("receive the spec")?;
-    let mut fds = fds.into_iter();
-    root::fill(&plan, &mut fds, &mut ruleset)?;
+    let mut writes_as_another = false;
+    let (plan, fds) = loop {
+        let (instruction, fds) = channel.receive().step("receive the spec")?;
+        let (Instruction::Place(layout) | Instruction::Run(layout, _)) = &instruction;
+        let mut fds = fds.into_iter();
+        root::fill(layout, &mut fds, &mut ruleset)?;
+        writes_as_another |= layout.writes_as_another;
+        if let Instruction::Run(_, plan) = instruction {
+            break (plan, fds);
+        }
+    };
+    umask(0o022.into());
 
     // While still root: an earlier command may have left this folder with mode 000.
     chdir(&plan.cwd).step(format_args!("enter {}", plan.cwd.display()))?;
@@ -56,7 +65,7 @@ fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Resul
     // still holds the sandbox; if the caller died, the channel says so.
     set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the launcher")?;
     let landlock_abi = ruleset.enforce()?;
-    filters.install_in_init(plan.writes_as_another).step("install a seccomp filter")?;
+    filters.install_in_init(writes_as_another).step("install a seccomp filter")?;
 
     let (command, handles) = command::Running::start(plan, fds)?;
     channel

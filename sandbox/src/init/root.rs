@@ -14,7 +14,7 @@ use rustix::mount::{MountAttrFlags, UnmountFlags, unmount};
 
 use super::ruleset::Ruleset;
 use crate::error::Step;
-use crate::message::Plan;
+use crate::message::Layout;
 use crate::mount::{self, locate};
 use crate::{Access, Entry, Error, Mount, Overlay, Upper, namespace};
 
@@ -78,23 +78,23 @@ fn make_devices() -> io::Result<OwnedFd> {
     Ok(dev)
 }
 
-/// Places the plan's entries, taking each mount from `fds`.
+/// Places the entries, taking each mount from `fds`.
 pub(super) fn fill(
-    plan: &Plan,
+    layout: &Layout,
     fds: &mut impl Iterator<Item = OwnedFd>,
     ruleset: &mut Ruleset,
 ) -> Result<(), Error> {
     let mut next_mount = || fds.next().ok_or(io::Error::other("its descriptor is missing"));
-    for (path, entry) in &plan.root {
+    for (path, entry) in &layout.root {
         let placed = match entry {
             Entry::Mount(access) => {
                 next_mount().and_then(|mount| attach(mount, path)).map(|fd| Some((fd, *access)))
             }
             Entry::Copy(_) => next_mount()
-                .and_then(|mount| copy(mount, path, plan.uid))
+                .and_then(|mount| copy(mount, path, layout.uid))
                 .map(|fd| Some((fd, Access::Write))),
             Entry::File(text) => write(path, text).map(|fd| Some((fd, Access::Read))),
-            Entry::Scratch => scratch(path, plan.uid).map(|fd| Some((fd, Access::Write))),
+            Entry::Scratch => scratch(path, layout.uid).map(|fd| Some((fd, Access::Write))),
             Entry::Symlink(target) => {
                 in_parent(path, |parent, name| symlinkat(target, parent, name)).map(|()| None)
             }
@@ -106,7 +106,6 @@ pub(super) fn fill(
             ruleset.allow(fd, access)?;
         }
     }
-    rustix::process::umask(Mode::from(0o022));
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use leasehold_sandbox::{Access, Entry, Exit, Limits, Mount, Spec, Stream};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
+use super::spares::Furnishing;
 use super::{BIN, Executions, Root};
 use crate::error::{Cannot, Code, Error, Result};
 use crate::helper::job::Order;
@@ -22,28 +23,22 @@ const LIMITS: Limits = Limits {
     cpus: None,
     time: Some(Duration::from_mins(30)),
 };
+/// Without the second, glibc grows and shrinks the heap for each object that zlib compresses.
+const ENV: [(&str, &str); 3] =
+    [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("MALLOC_TOP_PAD_", "4194304"), ("HOME", "/tmp")];
 const MAX_REPORT: u64 = 8 << 20;
 
 impl Executions {
-    /// Carries out `order` with `root` in view, and returns its report once it is fenced. Its bulk output is
-    /// added to `output`.
+    /// Carries out `order` with `root` in view, and returns its report once it is fenced. Its bulk
+    /// output is added to `output`.
     pub fn helper<T: DeserializeOwned>(
         &self,
         uid: u32,
         order: &Order,
-        mut root: Root,
+        root: Root,
         output: Option<&File>,
     ) -> Result<T> {
-        let vacant = self.vacant()?;
-        for path in SYSTEM.map(Path::new).into_iter().filter(|path| path.exists()) {
-            let entry = match path.read_link() {
-                Ok(target) => Entry::Symlink(target),
-                Err(_) => Entry::Mount(Mount::bind(path, Access::Read)?),
-            };
-            root.push((path.into(), entry));
-        }
-        root.push(self.own_program()?);
-
+        let vacant = self.vacant(&Furnishing::Helper)?;
         let mut report = memory_file()?;
         let share = |file: &File| {
             file.try_clone().map(|file| Stream::Descriptor(file.into())).cannot("share a file")
@@ -55,7 +50,7 @@ impl Executions {
             .cannot("write a job")?;
         let sandbox = vacant.start(Spec {
             argv: [&format!("{BIN}/leasehold"), "internal", "helper"].map(Into::into).into(),
-            env: [("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into())].into(),
+            env: ENV.map(|(name, value)| (name.into(), value.into())).into(),
             cwd: "/tmp".into(),
             uid,
             root,
@@ -85,6 +80,14 @@ impl Executions {
             ))),
         }
     }
+}
+
+pub(super) fn system() -> Result<Root> {
+    let entry = |path: &Path| match path.read_link() {
+        Ok(target) => Ok((path.into(), Entry::Symlink(target))),
+        Err(_) => Ok((path.into(), Entry::Mount(Mount::bind(path, Access::Read)?))),
+    };
+    SYSTEM.map(Path::new).into_iter().filter(|path| path.exists()).map(entry).collect()
 }
 
 /// A file in memory, with no name.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::{self, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use leasehold_policies::{Grant, GrantKind, Mode, Policy};
@@ -26,11 +27,13 @@ struct Bind {
 }
 
 /// Everything is mounted at its real path. The name that the policy used becomes a symlink to it.
-#[derive(Default)]
-struct Plan {
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Plan {
     binds: BTreeMap<PathBuf, Bind>,
     links: BTreeMap<PathBuf, PathBuf>,
     hidden: Vec<PathBuf>,
+    /// Which file each of those is, so that two plans differ if one was replaced.
+    files: Vec<Option<(u64, u64, i64)>>,
 }
 
 impl HostPaths {
@@ -38,12 +41,8 @@ impl HostPaths {
         Self { state_root: state_root.to_owned(), idmaps: Mutex::default() }
     }
 
-    pub fn check(&self, policy: &Policy, mode: Mode) -> Result<()> {
-        self.plan(policy, mode).map(drop)
-    }
-
-    pub fn expose(&self, policy: &Policy, mode: Mode, uid: u32) -> Result<Root> {
-        let Plan { binds, links, hidden } = self.plan(policy, mode)?;
+    pub fn expose(&self, plan: Plan, uid: u32) -> Result<Root> {
+        let Plan { binds, links, hidden, .. } = plan;
         let mut root = Root::new();
         for (path, Bind { kind, as_owner }) in binds {
             let (access, entry): (_, fn(Mount) -> Entry) = match kind {
@@ -67,7 +66,7 @@ impl HostPaths {
         Ok(root)
     }
 
-    fn plan(&self, policy: &Policy, mode: Mode) -> Result<Plan> {
+    pub fn plan(&self, policy: &Policy, mode: Mode) -> Result<Plan> {
         let rules = &policy.rules(mode).filesystem;
         let mut denied: Vec<_> =
             rules.deny.iter().filter_map(|path| path.canonicalize().ok()).collect();
@@ -79,7 +78,9 @@ impl HostPaths {
         // Scratch folders come last, as each depends on what the sandbox would have in its place.
         let (scratch, shown): (Vec<_>, Vec<_>) =
             rules.grants.iter().partition(|grant| grant.kind == GrantKind::Scratch);
-        for grant in shown.into_iter().chain(scratch) {
+        // Most of the built-in paths are of other distributions.
+        let shown = shown.into_iter().filter(|grant| !grant.optional || grant.path.exists());
+        for grant in shown.chain(scratch) {
             if grant.kind == GrantKind::Scratch {
                 if !plan.has(&grant.path) {
                     plan.binds
@@ -100,6 +101,23 @@ impl HostPaths {
         plan.simplify();
         plan.hidden = denied.into_iter().filter(|path| plan.is_within_mount(path)).collect();
         plan.pin();
+        // A mount keeps its inode's number from being reused. A cover does not, so there the time
+        // of the last change tells a new file from the old.
+        let identify = |path: &PathBuf, is_covered| {
+            path.metadata().ok().map(|found| {
+                (
+                    found.dev(),
+                    found.ino(),
+                    if is_covered { found.ctime_nsec() ^ found.ctime() << 30 } else { 0 },
+                )
+            })
+        };
+        plan.files = plan
+            .binds
+            .keys()
+            .map(|path| identify(path, false))
+            .chain(plan.hidden.iter().map(|path| identify(path, true)))
+            .collect();
         Ok(plan)
     }
 
@@ -124,14 +142,10 @@ impl HostPaths {
             ));
         }
         // Whoever made a symlink must not gain by it what they could not read themselves.
-        let writable: Vec<_> = Mode::ALL
-            .iter()
-            .flat_map(|&mode| &policy.rules(mode).filesystem.grants)
-            .filter(|grant| grant.kind == GrantKind::Write)
-            .collect();
         let planted = |link: &Path| {
+            let grants = Mode::ALL.iter().flat_map(|&mode| &policy.rules(mode).filesystem.grants);
+            let mut writable = grants.filter(|grant| grant.kind == GrantKind::Write);
             writable
-                .iter()
                 .any(|grant| grant.path.canonicalize().is_ok_and(|folder| link.starts_with(folder)))
         };
         if let Some((link, _)) = target

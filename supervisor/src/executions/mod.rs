@@ -7,6 +7,7 @@ mod host_paths;
 mod log;
 mod ports;
 mod sink;
+mod spares;
 mod symlinks;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,6 @@ use std::time::Duration;
 
 use leasehold_policies::{Mode, Policy};
 use leasehold_sandbox::{Access, Cgroups, Entry, Launcher, Limits, Mount, Spec, Stream, Vacant};
-use parking_lot::Mutex;
 
 pub use self::console::{Console, Taps};
 pub use self::execution::Execution;
@@ -28,6 +28,7 @@ use self::host_paths::HostPaths;
 pub use self::log::Log;
 use self::ports::Listeners;
 pub use self::sink::Sink;
+use self::spares::{Furnishing, Spares};
 use crate::error::{Code, Result};
 use crate::protocol::Port;
 use crate::records::{Ending, Outcome};
@@ -37,14 +38,12 @@ const USER: &str = "agent";
 const HOME: &str = "/home/agent";
 const BIN: &str = "/run/leasehold/bin";
 const PROMPT: &str = "PS1='\\u@\\h:\\w\\$ '\n";
-/// Sandboxes kept ready: one for a helper, and one for the command that follows it.
-const SPARES: usize = 2;
 
 /// The contents of a sandbox's root.
 pub type Root = Vec<(PathBuf, Entry)>;
 
 pub struct Executions {
-    spares: Mutex<Vec<Vacant>>,
+    spares: Spares,
     launcher: Launcher,
     host_paths: HostPaths,
     program: PathBuf,
@@ -79,7 +78,7 @@ impl Executions {
         let mut launcher = Command::new(root.program());
         launcher.args(["internal", "launcher"]);
         Ok(Self {
-            spares: Mutex::default(),
+            spares: Spares::default(),
             launcher: Launcher::new(launcher, cgroups)?,
             host_paths: HostPaths::new(root.path()),
             program: root.program(),
@@ -92,16 +91,13 @@ impl Executions {
         let time = launch.time_limit();
         let Launch { policy, mode, uid, argv, env, stdio, ports, .. } = launch;
         let listeners = Listeners::bind(&ports)?;
-        let (rules, vacant) = (policy.rules(mode), self.vacant()?);
-        let mut root = self.host_paths.expose(policy, mode, uid)?;
-        root.extend(identity(uid));
+        let rules = policy.rules(mode);
+        let vacant = self.vacant(&Furnishing::Policy(uid, self.host_paths.plan(policy, mode)?))?;
+        let Workplace { mut root, cwd } =
+            workplace.unwrap_or(Workplace { root: Vec::new(), cwd: HOME.into() });
         if stdio.iter().any(|stream| matches!(stream, Stream::Terminal(_))) {
             root.push(("/etc/bash.bashrc".into(), Entry::File(PROMPT.into())));
         }
-        root.push(self.own_program()?);
-        let Workplace { root: trees, cwd } =
-            workplace.unwrap_or(Workplace { root: Vec::new(), cwd: HOME.into() });
-        root.extend(trees);
 
         let mut env = rules
             .environment
@@ -124,15 +120,12 @@ impl Executions {
 
     /// Checks that the host has what `policy` names, and that it may be exposed.
     pub fn check(&self, policy: &Policy) -> Result<()> {
-        Mode::ALL.into_iter().try_for_each(|mode| self.host_paths.check(policy, mode))
+        Mode::ALL.into_iter().try_for_each(|mode| self.host_paths.plan(policy, mode).map(drop))
     }
 
-    /// Has sandboxes made ahead, which takes their namespaces off the next command's time.
+    /// Has sandboxes made ahead, which takes most of their making off the next command's time.
     pub fn restock(&self) {
-        while self.spares.lock().len() < SPARES && !self.is_closing() {
-            let Ok(vacant) = self.launcher.prepare() else { return };
-            self.spares.lock().push(vacant);
-        }
+        self.spares.restock(|furnishing| self.furnished(furnishing).ok());
     }
 
     /// Kills every execution, and starts no more.
@@ -145,23 +138,36 @@ impl Executions {
         self.closing.load(Ordering::SeqCst)
     }
 
-    fn vacant(&self) -> Result<Vacant> {
+    fn vacant(&self, furnishing: &Furnishing) -> Result<Vacant> {
+        self.spares
+            .take(furnishing)
+            .filter(|_| !self.is_closing())
+            .map_or_else(|| self.furnished(furnishing), Ok)
+    }
+
+    fn furnished(&self, furnishing: &Furnishing) -> Result<Vacant> {
         if self.is_closing() {
             return Err(Code::Unavailable
                 .error("the supervisor is stopping", "run this again, which starts a new one"));
         }
-        // The oldest is the likeliest to be ready.
-        let spare = Some(self.spares.lock())
-            .filter(|spares| !spares.is_empty())
-            .map(|mut spares| spares.remove(0));
-        Ok(spare.filter(Vacant::is_alive).map_or_else(|| self.launcher.prepare(), Ok)?)
-    }
-
-    fn own_program(&self) -> Result<(PathBuf, Entry)> {
-        Ok((
+        let vacant = self.launcher.prepare()?;
+        let (uid, mut root) = match furnishing {
+            Furnishing::Helper => (0, helper::system()?),
+            Furnishing::Policy(uid, plan) => (
+                *uid,
+                self.host_paths
+                    .expose(plan.clone(), *uid)?
+                    .into_iter()
+                    .chain(identity(*uid))
+                    .collect(),
+            ),
+        };
+        root.push((
             format!("{BIN}/leasehold").into(),
             Entry::Mount(Mount::bind(&self.program, Access::Read)?),
-        ))
+        ));
+        vacant.furnish(uid, root);
+        Ok(vacant)
     }
 }
 

@@ -11,7 +11,9 @@ use crate::records::Notice;
 pub fn run(objects: &Objects, job: &Diff) -> Result<Vec<Notice>> {
     let (to, notices) = match &job.to {
         DiffTarget::Tree(tree) => (tree.oid()?, Vec::new()),
-        DiffTarget::Live(live) => capture::working_tree(objects, live)?,
+        DiffTarget::Live(live) => {
+            capture::working_tree(objects, live).and_then(|live| objects.pack().map(|()| live))?
+        }
     };
     let mut git = objects.git(&["core.bare=true"]);
     git.current_dir(Path::new(GIT_DIR)).args(["diff-tree", "-r", "--patch", "--find-renames"]);

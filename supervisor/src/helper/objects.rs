@@ -1,6 +1,7 @@
 //! The helper's own git directory: empty, with default configuration, borrowing the managed
 //! objects. No configuration, hook or exclude file of an agent's is ever part of it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io;
@@ -8,11 +9,11 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use git2::{IndexEntry, IndexTime, ObjectType, Odb, OdbLookupFlags, Oid, Repository};
+use git2::{Config, IndexEntry, IndexTime, ObjectType, Odb, OdbLookupFlags, Oid, Repository};
 
 use super::job::{OBJECTS, OUT};
 use crate::error::{Cannot, Result};
-use crate::git::program::{self, Run};
+use crate::git::program;
 
 pub const GIT_DIR: &str = "/tmp/git";
 
@@ -32,6 +33,8 @@ pub type Listing = BTreeMap<Vec<u8>, Entry>;
 pub struct Objects {
     repository: Repository,
     settings: Vec<String>,
+    /// What [`Objects::write`] holds in memory.
+    unpacked: RefCell<Vec<Oid>>,
 }
 
 impl Objects {
@@ -49,7 +52,11 @@ impl Objects {
             symlink(Path::new(OUT).join("pack"), root.join("objects/pack"))
         };
         create().cannot("create a git directory")?;
-        Ok(Self { repository: Repository::open_bare(root)?, settings })
+        let repository = Repository::open_bare(root)?;
+        // Searching for deltas would take longer than all else.
+        repository.set_config(&Config::create_from_str("[core]\nbigFileThreshold = 1\n")?)?;
+        repository.odb()?.add_new_mempack_backend(1000)?;
+        Ok(Self { repository, settings, unpacked: RefCell::default() })
     }
 
     /// Git in this directory. The supervisor syncs what it keeps.
@@ -59,31 +66,33 @@ impl Objects {
         let always = ["core.fsync=none", "core.compression=1", "pack.writeReverseIndex=false"];
         let all =
             always.iter().chain(settings).copied().chain(self.settings.iter().map(String::as_str));
-        git.env("HOME", "/tmp").args(all.flat_map(|setting| ["-c", setting]));
+        git.envs(std::env::vars_os()).args(all.flat_map(|setting| ["-c", setting]));
         git
     }
 
-    /// Moves the new objects to the output. One pack takes two syncs to make durable, where loose objects take two each.
+    /// Puts the new objects in the output, where git also finds them. One pack takes two syncs to
+    /// make durable, where loose objects take two each.
     pub fn pack(&self) -> Result<()> {
-        let mut ids = String::new();
-        for folder in
-            fs::read_dir(Path::new(GIT_DIR).join("objects")).cannot("list new objects")?.flatten()
+        let mut new = self.unpacked.take();
+        let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        for folder in inside(&Path::new(GIT_DIR).join("objects"))
+            .filter(|folder| folder.file_name().len() == 2)
         {
-            let prefix = folder.file_name().display().to_string();
-            if prefix.len() == 2 {
-                for file in fs::read_dir(folder.path()).cannot("list new objects")?.flatten() {
-                    ids += &format!("{prefix}{}\n", file.file_name().display());
-                }
-            }
+            let name = |file: fs::DirEntry| {
+                format!("{}{}", folder.file_name().display(), file.file_name().display())
+            };
+            new.extend(inside(&folder.path()).filter_map(|file| Oid::from_str(&name(file)).ok()));
         }
-        if ids.is_empty() {
+        // Git writes an object again when it cannot touch the copy that exists.
+        let store = Odb::new()?;
+        store.add_disk_alternate(OBJECTS)?;
+        new.retain(|id| !store.exists_ext(*id, OdbLookupFlags::NO_REFRESH));
+        if new.is_empty() {
             return Ok(());
         }
-        // `--local` leaves out what the managed repository has already.
-        let mut git = self.git(&[]);
-        git.args(["pack-objects", "--quiet", "--local", "--non-empty", "--window=0"])
-            .arg(Path::new(OUT).join("pack/pack"));
-        git.feed(ids.as_bytes()).map(drop)
+        let mut pack = self.repository.packbuilder()?;
+        new.into_iter().try_for_each(|id| pack.insert_object(id, None))?;
+        Ok(pack.write(&Path::new(OUT).join("pack"), 0)?)
     }
 
     /// Makes the folder to which packs go.
@@ -133,7 +142,7 @@ impl Objects {
     pub fn write(&self, kind: ObjectType, bytes: &[u8]) -> Result<Oid> {
         let (odb, id) = (self.odb()?, Oid::hash_object(kind, bytes)?);
         if !odb.exists_ext(id, OdbLookupFlags::NO_REFRESH) {
-            odb.write(kind, bytes)?;
+            self.unpacked.borrow_mut().push(odb.write(kind, bytes)?);
         }
         Ok(id)
     }

@@ -19,6 +19,8 @@ use crate::records::Reason;
 
 /// From this many files on, one stream into a pack beats a loose object for each.
 const MANY: usize = 100;
+/// Such a file is nearly always compressed already, and zlib takes 30 s a gigabyte to find out.
+const HUGE: u64 = 64 << 20;
 /// The attributes that decide what blob a file gives.
 const CONVERSIONS: [&str; 6] = ["text", "crlf", "eol", "ident", "filter", "working-tree-encoding"];
 
@@ -39,12 +41,19 @@ pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Resu
     }
     index.write()?;
 
-    let stream_from = if found.candidates.len() < MANY {
-        "core.bigFileThreshold=1m"
-    } else {
-        "core.bigFileThreshold=0"
-    };
-    let mut git = in_live_tree(objects, &[stream_from, &format!("lfs.storage={OUT}/lfs")]);
+    let is_few = found.candidates.len() < MANY;
+    let is_huge =
+        |path: &[u8]| tree(LIVE, path).symlink_metadata().is_ok_and(|found| found.len() > HUGE);
+    let settings = [
+        if is_few { "core.bigFileThreshold=1m" } else { "core.bigFileThreshold=0" },
+        if is_few && found.candidates.iter().any(|(path, _)| is_huge(path)) {
+            "pack.compression=0"
+        } else {
+            "pack.compression=1"
+        },
+        &format!("lfs.storage={OUT}/lfs"),
+    ];
+    let mut git = in_live_tree(objects, &settings);
     git.args(["update-index", "--add", "--remove", "-z", "--stdin"]);
     git.feed(&paths).map_err(|error| {
         error.with_hint("nothing was deleted: mend that file in a `run`, and try again")
