@@ -66,7 +66,6 @@ pub fn relink(
             edits.set(path.as_bytes(), Some(Entry { mode: GITLINK, id: commit.oid()? }));
         }
     }
-    objects.expect_output()?;
     let relinked = edits.apply(objects, tree.oid()?)?;
     objects.pack().map(|()| relinked.into())
 }

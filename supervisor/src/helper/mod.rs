@@ -27,15 +27,16 @@ pub fn main() -> Result<()> {
 }
 
 fn work(Order { settings, job }: Order) -> Result<serde_json::Value> {
-    let objects = || Objects::open(settings);
     match job {
         Job::GitVersion => json(program::bare().arg("--version").text()?),
-        Job::Survey(known, tree) => json(survey::run(&objects()?, known, tree)?),
-        Job::Checkout(job) => json(checkout::run(&objects()?, &job)?),
-        Job::Capture(job) => json(capture::run(&objects()?, &job)?),
-        Job::Diff(job) => json(diff::run(&objects()?, &job)?),
-        Job::Harvest(job) => json(harvest::run(&objects()?, &job)?),
-        Job::Relink(tree, links) => json(edits::relink(&objects()?, &tree, &links)?),
+        Job::Survey(known, tree) => json(survey::run(&Objects::open(settings)?, known, tree)?),
+        Job::Checkout(job) => json(checkout::run(&Objects::open(settings)?, &job)?),
+        Job::Capture(job) => json(capture::run(&Objects::open_for_output(settings)?, &job)?),
+        Job::Diff(job) => json(diff::run(&Objects::open_for_output(settings)?, &job)?),
+        Job::Harvest(job) => json(harvest::run(&Objects::open(settings)?, &job)?),
+        Job::Relink(tree, links) => {
+            json(edits::relink(&Objects::open_for_output(settings)?, &tree, &links)?)
+        }
     }
 }
 

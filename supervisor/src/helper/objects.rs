@@ -38,6 +38,12 @@ pub struct Objects {
 }
 
 impl Objects {
+    /// For a job that makes new objects.
+    pub fn open_for_output(settings: Vec<String>) -> Result<Self> {
+        fs::create_dir(Path::new(OUT).join("pack")).cannot("create a folder for packs")?;
+        Self::open(settings)
+    }
+
     pub fn open(settings: Vec<String>) -> Result<Self> {
         let root = Path::new(GIT_DIR);
         let create = || -> io::Result<()> {
@@ -93,11 +99,6 @@ impl Objects {
         let mut pack = self.repository.packbuilder()?;
         new.into_iter().try_for_each(|id| pack.insert_object(id, None))?;
         Ok(pack.write(&Path::new(OUT).join("pack"), 0)?)
-    }
-
-    /// Makes the folder to which packs go.
-    pub fn expect_output(&self) -> Result<()> {
-        fs::create_dir(Path::new(OUT).join("pack")).cannot("create a folder for packs")
     }
 
     /// The content of a blob, or `None` if it is over `most` bytes.

@@ -13,10 +13,12 @@ use std::path::{Path, PathBuf};
 
 use gix_ignore::Search;
 use gix_ignore::glob::pattern::Case;
+use rustix::fs::OFlags;
 
 use super::limits;
 use super::notices::Notices;
 use crate::error::{Cannot, Result};
+use crate::files::open_beneath;
 use crate::helper::job::{Capture, LIVE, LOWERS, UPPER};
 use crate::helper::objects::{Entry, GITLINK, Listing, Objects, as_path, join, shown};
 use crate::records::{LayerKind, Reason};
@@ -181,7 +183,8 @@ impl Walk<'_> {
 
         limits::check_length(&path)?;
         if is_folder {
-            scope.on_base &= tracked.is_some() && !scope.promoted && self.sits_on_base(&path);
+            scope.on_base &=
+                tracked.is_some() && !scope.promoted && shows_through(&path, &self.lowers);
             return self.folder(&path, tracked, scope);
         }
         if !is_file {
@@ -215,14 +218,6 @@ impl Walk<'_> {
             .iter()
             .filter_map(move |path| Path::new(path).strip_prefix(as_path(folder)).ok());
         rest.filter_map(|rest| Some(rest.iter().next()?.to_owned().into_vec()))
-    }
-
-    /// An overlay gives a folder the inode number of the lower folder that it sits on, if any.
-    fn sits_on_base(&self, path: &[u8]) -> bool {
-        let inode =
-            |layer: &Path| tree(layer, path).symlink_metadata().ok().map(|found| found.ino());
-        inode(LIVE.as_ref())
-            .is_some_and(|live| self.lowers.iter().any(|lower| inode(lower) == Some(live)))
     }
 
     /// Whether the file has the name of one that `.worktreeinclude` brought, or is one that was
@@ -296,6 +291,17 @@ fn list(folder: &Path) -> io::Result<Vec<(Vec<u8>, Option<FileType>)>> {
         ))
     };
     entries.map(|entry| describe(entry?)).collect()
+}
+
+/// Whether what is at `path` is, or was copied up from, what one of `lowers` has at that very path.
+/// An overlay gives a file or folder the inode number of the lower one that it sits on, if any.
+pub fn shows_through(path: &[u8], lowers: &[PathBuf]) -> bool {
+    let inode = |layer: &Path| {
+        let found =
+            open_beneath(fs::File::open(tree(layer, b"")).ok()?, as_path(path), OFlags::PATH);
+        Some(rustix::fs::fstat(found.ok()?).ok()?.st_ino)
+    };
+    inode(LIVE.as_ref()).is_some_and(|live| lowers.iter().any(|lower| inode(lower) == Some(live)))
 }
 
 pub fn tree(layer: impl AsRef<Path>, path: &[u8]) -> PathBuf {

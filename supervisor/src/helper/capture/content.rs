@@ -2,13 +2,12 @@
 //! git, but with an index that holds only the candidates.
 
 use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
 use git2::Index;
 
-use super::candidates::{Found, tree};
+use super::candidates::{Found, kind, shows_through, tree};
 use super::notices::Notices;
 use crate::error::Result;
 use crate::git::program::Run;
@@ -83,14 +82,9 @@ fn merely_not_normalised<'a>(
     objects: &Objects,
     changed: impl Iterator<Item = &'a [u8]>,
 ) -> Result<BTreeSet<&'a [u8]>> {
-    let inode =
-        |layer: &Path, path| tree(layer, path).symlink_metadata().ok().map(|found| found.ino());
-    let is_untouched = |path| {
-        inode(UPPER.as_ref(), path).is_none()
-            && lowers().any(|lower| inode(&lower, path) == inode(LIVE.as_ref(), path))
-    };
+    let lowers: Vec<_> = lowers().collect();
     let untouched: Vec<_> = changed
-        .filter(|path| is_untouched(*path) && inode(LIVE.as_ref(), path).is_some())
+        .filter(|path| kind(&tree(UPPER, path)).is_none() && shows_through(path, &lowers))
         .collect();
     let Some(base_index) = base_index().filter(|_| !untouched.is_empty()) else {
         return Ok(BTreeSet::new());

@@ -41,7 +41,6 @@ pub fn run(objects: &Objects, job: &Capture) -> Result<Captured> {
 /// The tree that `git add -A && git write-tree` would give on a plain copy, with a fresh index read
 /// from the base and default configuration.
 pub fn working_tree(objects: &Objects, job: &Capture) -> Result<(Oid, Vec<Notice>)> {
-    objects.expect_output()?;
     let mut notices = Notices::new(&job.repository);
     let found = candidates::find(objects, job, &mut notices, false)?;
     let tree =
