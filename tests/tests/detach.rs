@@ -145,7 +145,8 @@ fn a_stalled_reader_holds_up_no_expiry_takeover_or_shutdown() {
     for (ttl, end, status) in endings {
         let host = host();
         let mut writer = stalled(&host, &["--ttl", ttl]);
-        let _stalled_too = host.cli(&["logs", "-f", "t"]).start();
+        let mut stalled_too = host.cli(&["logs", "-f", "t"]).start();
+        assert_eq!(stalled_too.line(), "y");
         end(&host);
         eventually("its client ends", || writer.child.try_wait().unwrap().is_some());
         writer.finish().exits(status);
