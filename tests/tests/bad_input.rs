@@ -273,3 +273,16 @@ fn errors_read_well() {
         insta::assert_snapshot!(name, shown);
     }
 }
+
+#[test]
+fn a_state_root_that_another_user_could_replace_is_refused() {
+    let host = Host::default();
+    for make in ["mkdir -m 777 above", "mkdir above; chown 4242 above"] {
+        host.program("sh").args(["-ec", &format!("rm -rf above; {make}")]).ok();
+        let root = host.folder().join("above/root");
+        let error = host.cli(&["--json", "status"]).env("LEASEHOLD_ROOT", &root).run();
+        let error = error.refused("bad_request");
+        assert!(error["message"].as_str().unwrap().contains("can replace it"), "{error}");
+        assert!(!root.exists());
+    }
+}

@@ -280,3 +280,15 @@ fn many_files_and_large_ones_are_stored_as_a_few_small_ones_are() {
         r"for n in $(seq 150); do printf '%s\r\n' $n | tee $n >$n.txt; done",
     );
 }
+
+#[test]
+fn tasks_with_equal_content_can_be_frozen_at_once() {
+    let (host, _app) = Host::with_app(FILES, &[]);
+    let tasks: Vec<_> = (0..12).map(|number| format!("t{number}")).collect();
+    tasks.iter().for_each(|task| drop(host.cli(&["task", "new", task]).ok()));
+    let freezing: Vec<_> = tasks.iter().map(|task| host.cli(&["freeze", task]).start()).collect();
+    let mut digests: Vec<_> =
+        freezing.into_iter().map(|mut it| it.finish().exits(0).stdout).collect();
+    digests.dedup();
+    assert_eq!(digests.len(), 1);
+}

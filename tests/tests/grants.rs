@@ -118,3 +118,34 @@ fn a_writer_with_a_file_open_in_a_copy_is_fenced() {
     writer.finish().exits(137);
     assert_eq!(fs::read_to_string(file).unwrap(), "old\n");
 }
+
+#[test]
+fn a_folder_that_another_user_could_have_moved_into_place_is_not_read_as_its_owner() {
+    let host = Host::default();
+    let make = "mkdir -p home/cache; echo secret >home/cache/f; chmod 600 home/cache/f";
+    host.program("sh").args(["-ec", make]).ok();
+    let cache = host.folder().join("home/cache").display().to_string();
+    let policy = host.file("p.toml", &format!("version = 1\nfilesystem.copy = [{cache:?}]\n"));
+    let read = || host.sh(&["exec", "--policy", &policy], &format!("cat {cache}/f")).run();
+    assert_eq!(read().exits(0).stdout, "secret\n");
+
+    host.program("chown").args(["4242", "home"]).ok();
+    assert!(read().exits(1).stderr.contains("Permission denied"));
+}
+
+#[test]
+fn a_sandbox_that_was_made_ahead_is_not_used_once_the_host_has_changed() {
+    let host = Host::default();
+    host.program("mkdir").arg("shared").ok();
+    let shared = host.folder().join("shared").display().to_string();
+    let text = format!("version = 1\n[filesystem]\nread = [{shared:?}]\ndeny = ['{shared}/key']\n");
+    let policy = host.file("p.toml", &text);
+    let read = || host.sh(&["exec", "--policy", &policy], &format!("cat {shared}/key")).run();
+    assert!(read().exits(1).stderr.contains("No such file"));
+    // First it appears, then it is replaced, which takes the last sandbox's cover off it.
+    for _ in 0..2 {
+        host.cli(&["doctor"]).ok();
+        host.program("sh").args(["-ec", "rm -f shared/key; echo secret >shared/key"]).ok();
+        assert!(read().exits(1).stderr.contains("Permission denied"));
+    }
+}

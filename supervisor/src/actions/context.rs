@@ -68,6 +68,11 @@ impl<K: Eq + Hash, V: Default> Table<K, V> {
         Arc::clone(self.0.lock().entry(key).or_default())
     }
 
+    /// Removes the values that nobody holds, if `is_blank` says that a new one would do as well.
+    pub fn forget(&self, is_blank: impl Fn(&V) -> bool) {
+        self.0.lock().retain(|_, value| Arc::strong_count(value) > 1 || !is_blank(value));
+    }
+
     pub fn all(&self) -> Vec<Arc<V>> {
         self.0.lock().values().cloned().collect()
     }

@@ -101,6 +101,7 @@ impl Context {
 
     /// Unmounts the tasks that nothing has used for a while, and drops their checkpoints' layers.
     pub fn release_idle(&self) {
+        self.slots.forget(|slot| slot.live.try_lock().is_some_and(|live| live.used.is_none()));
         for slot in self.slots.all() {
             let Some(mut live) = slot.live.try_lock() else { continue };
             if live.used.is_some_and(|used| used.elapsed() > KEEP_MOUNTED) {

@@ -96,7 +96,7 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
         let message = format_args!("cannot use {} as the state root: {cause}", path.display());
         Code::BadRequest.error(
             message,
-            "set LEASEHOLD_ROOT to a new folder, or to one that only root can write",
+            "set LEASEHOLD_ROOT to a new folder in a place that only root can write",
         )
     };
     let is_new = !path.exists();
@@ -106,6 +106,14 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
     let is_empty = fs::read_dir(path).map_err(unusable)?.next().is_none();
     if !is_empty && (found.uid() != 0 || found.mode() & 0o022 != 0) {
         return Err(unusable(io::Error::other("other users can change what is in it")));
+    }
+
+    if let Some(above) = root.path().ancestors().skip(1).find(|above| !keeps_its_entries(above)) {
+        let _ = is_new.then(|| fs::remove_dir(path));
+        return Err(unusable(io::Error::other(format!(
+            "other users can replace it, through {}",
+            above.display()
+        ))));
     }
 
     // The folder is the lock, so that taking it writes nothing.
@@ -125,6 +133,15 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
     }
     DirBuilder::new().recursive(true).mode(0o700).create(root.state()).map_err(unusable)?;
     Ok((root, lock))
+}
+
+/// Whether only root, or whoever could just now become root, can rename what is in `folder`.
+fn keeps_its_entries(folder: &Path) -> bool {
+    let invoker = env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
+    folder.metadata().is_ok_and(|found| {
+        (found.uid() == 0 || Some(found.uid()) == invoker)
+            && (found.mode() & 0o002 == 0 || found.mode() & 0o1000 != 0)
+    })
 }
 
 fn start_logging(root: &StateRoot, log: Log) -> io::Result<()> {

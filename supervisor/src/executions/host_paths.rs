@@ -180,6 +180,8 @@ impl Plan {
             GrantKind::Read => uid != 0 && !grant.optional,
             GrantKind::Copy | GrantKind::Write => true,
         });
+        // Else a user could put a folder that they cannot read where the policy names one of theirs.
+        let as_owner = as_owner.filter(|_| !target.may_be_planted());
         if target.path != grant.path {
             self.links.insert(grant.path.clone(), target.path.clone());
         }

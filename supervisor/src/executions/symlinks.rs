@@ -26,6 +26,14 @@ pub fn resolve(path: &Path) -> io::Result<Resolved> {
 }
 
 impl Resolved {
+    /// Whether someone other than root and its owner could have moved it to where it is.
+    pub fn may_be_planted(&self) -> bool {
+        let is_foreign = |folder: &Path| {
+            folder.metadata().map_or(true, |found| ![0, self.owner.0].contains(&found.uid()))
+        };
+        self.path.ancestors().skip(1).any(is_foreign)
+    }
+
     fn follow(&mut self, path: &Path) -> io::Result<()> {
         for component in path.components() {
             match component {

@@ -59,8 +59,10 @@ impl Scratch {
     /// Keeps this folder, as `path`. Replaces nothing.
     pub fn persist(self, path: &Path) -> Result<()> {
         let persist = || -> io::Result<()> {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            Ok(renameat_with(CWD, &self.0, CWD, path, RenameFlags::NOREPLACE)?)
+            let parent = path.parent().unwrap_or(path);
+            fs::create_dir_all(parent)?;
+            renameat_with(CWD, &self.0, CWD, path, RenameFlags::NOREPLACE)?;
+            fs::File::open(parent)?.sync_all()
         };
         persist().cannot(format_args!("create {}", path.display()))
     }

@@ -156,7 +156,7 @@ impl Managed {
         link().cannot(format_args!("register the worktree {}", folder.display()))
     }
 
-    /// Removes what `link_worktree` and `move_branch` made.
+    /// Removes a task's worktree, its branch, and the refs that keep its checkpoints.
     pub fn unlink_worktree(&self, task: &Name, branch: &str) -> Result<()> {
         crate::files::remove_tree(&self.path.join("worktrees").join(task))
             .cannot("remove a worktree")?;

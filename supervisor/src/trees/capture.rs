@@ -35,7 +35,10 @@ impl Trees {
             let managed = self.managed(&workspace.name, &repository.name)?;
             managed.adopt_lfs_objects(out.path())?;
             managed.adopt_packs(out.path())?;
-            managed.keep(&format!("checkpoints/{}", captured.anchor), &captured.anchor)?;
+            managed.keep(
+                &format!("checkpoints/{}/{}", task.name, captured.anchor),
+                &captured.anchor,
+            )?;
             Ok((captured.snapshot, captured.notices))
         };
         let taken = parallel::map(&task.repositories, |repository| {

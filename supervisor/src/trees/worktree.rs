@@ -11,6 +11,7 @@ use std::time::Duration;
 use leasehold_sandbox::{Access, Entry, Unconfirmed, Upper, prove_unused};
 use rustix::fs::{AtFlags, unlinkat};
 
+use super::base::make_durable;
 use super::view::git_dir_in_sandbox;
 use super::{Trees, View, git_files};
 use crate::error::{Code, Result};
@@ -61,6 +62,7 @@ impl Trees {
                 &branch,
                 repository.base.commit.as_ref(),
             )?;
+            make_durable(scratch.path())?;
             scratch.persist(&folder)?;
         } else if !self.upper(task, repository).changes.is_dir() {
             let message =
@@ -97,12 +99,16 @@ impl Trees {
         Ok(Ok(Worktree { view: Arc::new(view), writer: None, observers: Vec::new() }))
     }
 
-    /// Whether anything was ever written to the task: to a tree, or as a git object.
+    /// Whether anything was ever written to the task, promoted in it, or committed.
     pub fn has_work(&self, task: &Task) -> bool {
         let written = |upper: Upper| {
             ["tree", "git/objects"].iter().any(|part| upper.changes.join(part).exists())
         };
-        task.repositories.iter().any(|repository| written(self.upper(task, repository)))
+        task.repositories.iter().any(|repository| {
+            repository.commit.is_some()
+                || !repository.promoted.is_empty()
+                || written(self.upper(task, repository))
+        })
     }
 
     /// Deletes the task's uppers and branches. It must not be mounted.

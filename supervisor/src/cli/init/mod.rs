@@ -111,7 +111,7 @@ fn create(folder: &Path, path: &Path, text: &str) -> io::Result<()> {
     let written = File::options()
         .write(true)
         .create_new(true)
-        .mode(0o644)
+        .mode(0o600)
         .open(&draft)
         .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()))
         .and_then(|()| fs::hard_link(&draft, path));
