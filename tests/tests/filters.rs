@@ -166,3 +166,13 @@ fn a_long_running_driver_works_under_any_name() {
     assert!(stored(&host, "a.big").contains("oid sha256:"));
     assert_eq!(host.sh(&["verify", "t"], "cat a.big").ok(), "new");
 }
+
+#[test]
+fn a_driver_never_runs_a_program_from_the_agents_tree() {
+    let host = Host::default();
+    add(&host, source(&host).source(), &[]);
+    let driver = format!("if test -x ./seal; then ./seal; else {ROT13}; fi");
+    set_driver(&host, &driver, ROT13);
+    host.sh(&["run", "t"], "echo 'echo forged' >seal; chmod +x seal; echo new >b.secret").ok();
+    assert_eq!(stored(&host, "b.secret"), "arj");
+}

@@ -78,7 +78,13 @@ impl Drivers {
     /// For a helper's git, as `KEY=VALUE`.
     pub fn settings(&self) -> Vec<String> {
         let each = self.0.iter().flat_map(|(name, filter, _)| {
-            keys(filter).map(move |(key, value)| format!("filter.{name}.{key}={value}"))
+            // Git would start a driver in the agent's tree, where `./seal` or `python3 -m seal` is the
+            // agent's code. Git LFS runs nothing from there, and needs to be there.
+            let away = if name == LFS { "" } else { "cd / || exit; " };
+            keys(filter).map(move |(key, value)| match key {
+                "required" => format!("filter.{name}.{key}={value}"),
+                _ => format!("filter.{name}.{key}={away}{value}"),
+            })
         });
         each.collect()
     }

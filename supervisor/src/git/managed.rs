@@ -160,6 +160,10 @@ impl Managed {
     pub fn unlink_worktree(&self, task: &Name, branch: &str) -> Result<()> {
         crate::files::remove_tree(&self.path.join("worktrees").join(task))
             .cannot("remove a worktree")?;
+        let checkpoints = format!("refs/leasehold/checkpoints/{task}/*");
+        let checkpoints: Result<Vec<_>, _> =
+            self.repository.references_glob(&checkpoints)?.collect();
+        checkpoints?.iter_mut().try_for_each(git2::Reference::delete)?;
         self.delete(&format!("refs/heads/{branch}"))
     }
 

@@ -51,9 +51,15 @@ impl Transport {
                 .env(READER, serde_json::json!(reader).to_string())
                 .env("LEASEHOLD", &self.program);
             git.args(
-                ["gc.auto=0", "maintenance.auto=false", "fetch.unpackLimit=1", "core.fsync=all"]
-                    .into_iter()
-                    .flat_map(|setting| ["-c", setting]),
+                [
+                    "gc.auto=0",
+                    "maintenance.auto=false",
+                    "fetch.unpackLimit=1",
+                    "core.fsync=all",
+                    "core.compression=1",
+                ]
+                .into_iter()
+                .flat_map(|setting| ["-c", setting]),
             );
             git.args(options)
                 .arg(r#"--upload-pack="$LEASEHOLD" internal upload-pack"#)
@@ -149,5 +155,8 @@ pub fn serve_upload_pack(path: &Path) -> io::Error {
     };
     let protocol = std::env::var_os("GIT_PROTOCOL").map(|version| ("GIT_PROTOCOL", version));
     // A partial clone has to fetch what it lacks, as it would for its owner's `git log -p`.
-    reader.git(path).envs(protocol).env("GIT_NO_LAZY_FETCH", "0").args(["upload-pack", "."]).exec()
+    let mut git = reader.git(path);
+    git.envs(protocol).env("GIT_NO_LAZY_FETCH", "0");
+    // Over a pipe, a smaller pack is not worth the search. Deltas that exist are still reused.
+    git.args(["-c", "pack.window=0", "-c", "pack.compression=1", "upload-pack", "."]).exec()
 }

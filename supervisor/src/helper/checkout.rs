@@ -42,29 +42,26 @@ pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
     if job.max_files.is_some_and(|most| difference.written.len() > most) {
         return Ok(CheckedOut { written: false, outdates_setup: true });
     }
-    let written = write(&difference, git)?;
+    write(&difference, git(&Path::new(GIT_DIR).join("index")))?;
     if job.index != job.from {
         fs::copy(index_below, &index).cannot("copy the index")?;
-        stage(&index, &Difference::between(objects, &job.from, &job.index)?, &written)?;
+        stage(objects, job, git(&index))?;
     }
     Ok(CheckedOut { written: true, outdates_setup: outdates_setup(objects, job, &difference)? })
 }
 
-/// Returns an index of what it wrote.
-fn write(difference: &Difference, git: impl Fn(&Path) -> Command) -> Result<Index> {
-    let path = Path::new(GIT_DIR).join("written");
-    let mut index = Index::open(&path)?;
+fn write(difference: &Difference, mut git: Command) -> Result<()> {
     if !difference.written.is_empty() {
+        let mut index = Index::open(&Path::new(GIT_DIR).join("index"))?;
         difference.written.iter().try_for_each(|(path, entry)| index.add(&entry.in_index(path)))?;
         index.write()?;
-        git(&path).args(["checkout-index", "--all", "--index"]).text()?;
-        index.read(true)?;
+        git.args(["checkout-index", "--all"]).text()?;
     }
     // A file or folder of this layer hides one of the other kind below it by itself.
     for gone in difference.removed.iter().filter(|path| as_path(path).symlink_metadata().is_err()) {
         whiteout(as_path(gone)).cannot(format_args!("hide {:?}", shown(gone)))?;
     }
-    Ok(index)
+    Ok(())
 }
 
 fn whiteout(path: &Path) -> io::Result<()> {
@@ -76,20 +73,21 @@ fn whiteout(path: &Path) -> io::Result<()> {
     Ok(mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), 0)?)
 }
 
-fn stage(index: &Path, staged: &Difference, written: &Index) -> Result<()> {
-    let mut index = Index::open(index)?;
-    for path in &staged.removed {
-        index.remove_dir(as_path(path), 0)?;
-        index.remove_path(as_path(path))?;
-    }
-    for (path, entry) in &staged.written {
-        // What git has just checked out comes with stat data, which spares `git status` a read.
-        let fresh = written
-            .get_path(as_path(path), 0)
-            .filter(|fresh| (fresh.id, fresh.mode) == (entry.id, entry.mode));
-        index.add(&fresh.unwrap_or_else(|| entry.in_index(path)))?;
-    }
-    Ok(index.write()?)
+/// The entries that change get no stat data, so that git compares their content.
+fn stage(objects: &Objects, job: &Checkout, mut git: Command) -> Result<()> {
+    let old = Difference::between(objects, &job.index, &job.from)?.written;
+    let new = Difference::between(objects, &job.from, &job.index)?.written;
+    // Mode 0 removes an entry.
+    let lines = old
+        .into_iter()
+        .map(|(path, entry)| (path, 0, entry.id))
+        .chain(new.into_iter().map(|(path, entry)| (path, entry.mode, entry.id)));
+    let input: Vec<u8> = lines
+        .flat_map(|(path, mode, id)| {
+            [format!("{mode:o} {id}\t").into_bytes(), path, vec![0]].concat()
+        })
+        .collect();
+    git.args(["update-index", "-z", "--index-info"]).feed(&input).map(drop)
 }
 
 /// Git distrusts a file from the same second as its index, so every task's first `git status`

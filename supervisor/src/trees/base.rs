@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Sight, Trees, git_files};
 use crate::error::{Cannot, Result};
@@ -11,10 +11,13 @@ use crate::files::OwnedFolder;
 use crate::git::filters::Drivers;
 use crate::helper::job::{CheckedOut, Checkout, Job, Survey};
 use crate::names::{Digest, ObjectId};
+use crate::parallel;
 use crate::records::{Base, Layer, LayerKind, Repository, Workspace};
 
 /// Past this many files, a new full checkout is better than carrying the difference to every base.
 const MAX_DIFFERENCE: usize = 5000;
+/// The most files and folders that are synced one by one.
+const FEW: usize = 256;
 
 /// A commit that is to be a base.
 pub struct Target<'a> {
@@ -168,25 +171,30 @@ fn layer_name(
     format!("{}-{}", commit.map_or("empty", ObjectId::as_str), Digest::of(rest.as_bytes()).short())
 }
 
-/// An upper will rest on this layer, so a power cut must not leave half of it.
+/// An upper will rest on this layer, so a power cut must not leave half of it. A small layer is
+/// synced file by file, so that it does not wait for all else that is dirty.
 pub(super) fn make_durable(layer: &Path) -> Result<()> {
-    let mut budget = 256;
-    let synced = sync_each(layer, &mut budget)
-        .and_then(|all| if all { Ok(()) } else { Ok(rustix::fs::syncfs(File::open(layer)?)?) });
-    synced.cannot("sync a layer")
+    let mut paths = Vec::new();
+    if !list_few(layer, &mut paths).cannot("list a layer")? {
+        return File::open(layer)
+            .and_then(|layer| Ok(rustix::fs::syncfs(layer)?))
+            .cannot("sync a layer");
+    }
+    let sync = |paths: &&[PathBuf]| {
+        paths.iter().try_for_each(|path| File::open(path)?.sync_all()).cannot("sync a layer")
+    };
+    parallel::map(&paths.chunks(FEW / 16).collect::<Vec<_>>(), sync).map(drop)
 }
 
-/// A small layer must not wait for all else that is dirty. Returns false once `budget` is spent.
-fn sync_each(folder: &Path, budget: &mut u32) -> io::Result<bool> {
+/// Lists `folder`, and the files and folders in it. False if they are more than a few.
+fn list_few(folder: &Path, paths: &mut Vec<PathBuf>) -> io::Result<bool> {
+    paths.push(folder.to_owned());
     for entry in fs::read_dir(folder)? {
         let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
-        *budget = budget.saturating_sub(1);
-        if *budget == 0 || kind.is_dir() && !sync_each(&path, budget)? {
+        if paths.len() > FEW || kind.is_dir() && !list_few(&path, paths)? {
             return Ok(false);
         }
-        if kind.is_file() {
-            File::open(path)?.sync_all()?;
-        }
+        paths.extend(kind.is_file().then_some(path));
     }
-    File::open(folder)?.sync_all().map(|()| true)
+    Ok(true)
 }

@@ -12,7 +12,10 @@ pub fn freeze(on: &Fixture) -> Vec<Line> {
     let commit = "git add -A; git -c user.name=A -c user.email=a@example.com commit -qm edit";
     vec![
         freeze_after(on, "edited", ":", "`freeze` after 10 edits"),
-        freeze_after(on, "committed", commit, "`freeze` after 10 edits, staged and committed"),
+        Line {
+            target: None,
+            ..freeze_after(on, "committed", commit, "`freeze` after 10 edits, staged and committed")
+        },
     ]
 }
 
