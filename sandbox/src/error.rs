@@ -12,6 +12,7 @@ pub struct Error {
     cause: String,
     errno: Option<i32>,
     in_exec: bool,
+    unfenced: bool,
 }
 
 impl Error {
@@ -22,11 +23,21 @@ impl Error {
             cause: cause.to_string(),
             errno: cause.raw_os_error(),
             in_exec: false,
+            unfenced: false,
         }
     }
 
     pub(crate) fn in_exec(self) -> Self {
         Self { in_exec: true, ..self }
+    }
+
+    pub(crate) fn unfenced(self) -> Self {
+        Self { in_exec: false, unfenced: true, ..self }
+    }
+
+    /// Whether the command may have run, and its fence was not confirmed.
+    pub fn is_unfenced(&self) -> bool {
+        self.unfenced
     }
 
     /// The kind of the system's error.

@@ -76,6 +76,11 @@ impl Sandbox {
         }
     }
 
+    /// Fences a sandbox that is of no use because of `error`, which then says if that failed too.
+    pub fn abandon(self, error: Error) -> Error {
+        if self.fence(Duration::ZERO).is_ok() { error } else { error.unfenced() }
+    }
+
     /// Kills every process, and proves nothing.
     pub fn kill(&self) -> Result<(), Error> {
         self.group.kill().step("kill the sandbox")

@@ -96,6 +96,7 @@ impl Vacant {
     }
 
     /// Builds the root, and runs the command in it. Returns once the command is executing.
+    /// After a failure nothing of it can write, unless [`Error::is_unfenced`] says so.
     pub fn start(self, spec: Spec) -> Result<Sandbox, Error> {
         let (limits, uid) = (spec.limits, spec.uid);
         self.group.limit(&limits)?;
@@ -106,25 +107,31 @@ impl Vacant {
         let (Report::Ready, Some(init), Some(mount_namespace)) = hear(&channel)? else {
             return Err(out_of_turn());
         };
-        sent.step("send the spec")?;
-        let (Report::Started { landlock_abi }, Some(command), terminal) = hear(&channel)? else {
-            return Err(out_of_turn());
-        };
         let enforcement =
-            Enforcement { landlock_abi, hybrid_cgroups: group.is_hybrid(), uid, limits };
-        let started = Instant::now();
-        let deadline = Mutex::new(limits.time.and_then(|time| started.checked_add(time)));
-        Ok(Sandbox {
+            Enforcement { landlock_abi: 0, hybrid_cgroups: group.is_hybrid(), uid, limits };
+        let (started, deadline) = (Instant::now(), Mutex::new(None));
+        let mut sandbox = Sandbox {
             channel,
             group,
             init,
             mount_namespace,
-            pid: host_pid(&command),
-            terminal,
+            pid: None,
+            terminal: None,
             started,
             deadline,
             enforcement,
-        })
+        };
+        match sent.step("send the spec").and_then(|()| hear(&sandbox.channel)) {
+            Ok((Report::Started { landlock_abi }, Some(command), terminal)) => {
+                (sandbox.pid, sandbox.terminal) = (host_pid(&command), terminal);
+                sandbox.enforcement.landlock_abi = landlock_abi;
+                sandbox.deadline =
+                    Mutex::new(limits.time.and_then(|time| Instant::now().checked_add(time)));
+                Ok(sandbox)
+            }
+            // The command may have run all the same.
+            other => Err(sandbox.abandon(other.err().unwrap_or_else(out_of_turn))),
+        }
     }
 }
 

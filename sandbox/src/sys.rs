@@ -132,6 +132,15 @@ pub fn stop_inheriting_descriptors() -> io::Result<()> {
         .map(drop)
 }
 
+/// Whether this process ignores the signal, as it does `SIGHUP` under `nohup`.
+pub fn is_ignored(number: i32) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: with a null new action this only writes the current one to `action`.
+    let read = unsafe { libc::sigaction(number, std::ptr::null(), &mut action) };
+    read == 0 && action.sa_sigaction == libc::SIG_IGN
+}
+
 /// Gives `which` its default action, or ignores it.
 pub(crate) fn set_ignored(which: Signal, ignored: bool) -> nix::Result<()> {
     // SAFETY: neither disposition runs code of ours in a signal handler.

@@ -68,7 +68,8 @@ impl Display for Error {
 
 impl From<leasehold_sandbox::Error> for Error {
     fn from(error: leasehold_sandbox::Error) -> Self {
-        Self::failed(error)
+        let code = if error.is_unfenced() { Code::Blocked } else { Code::Failed };
+        Self { code, ..Self::failed(error) }
     }
 }
 

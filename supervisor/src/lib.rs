@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod actions;
+mod cancel;
 pub mod cli;
 mod daemon;
 mod error;

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use crate::cancel;
 use crate::error::{Cannot, Error, Result};
 
 /// The most at a time. The work is mostly waiting, for git and for the disk.
@@ -14,7 +15,12 @@ pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync)
     let (mut results, work) = (Vec::new(), &work);
     for batch in items.chunks(WIDTH) {
         thread::scope(|scope| {
-            let start = |item| thread::Builder::new().spawn_scoped(scope, move || work(item));
+            let start = |item| {
+                thread::Builder::new().spawn_scoped(scope, {
+                    let client = cancel::client();
+                    move || cancel::for_client(client, || work(item))
+                })
+            };
             let threads: Vec<_> = batch.iter().map(start).collect();
             for thread in threads {
                 results.push(

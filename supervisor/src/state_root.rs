@@ -1,7 +1,7 @@
 //! Where things are under the state root.
 //!
 //! ```text
-//! socket, log
+//! LEASEHOLD, socket, log
 //! config/W/                      the files that `init` wrote
 //! git/W/R.git/                   the managed repositories; W's owner can read them
 //! open/UID/W/T/R/                frozen trees, mounted for one user's editor
@@ -54,6 +54,15 @@ impl StateRoot {
     ) -> io::Result<T> {
         let root = rustix::fs::open(&self.0, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         use_it(leasehold_sandbox::descriptor_path(&root).join("socket"))
+    }
+
+    /// An empty file, which says that [`StateRoot::own_folders`] are a supervisor's to change.
+    pub fn mark(&self) -> PathBuf {
+        self.0.join("LEASEHOLD")
+    }
+
+    pub fn own_folders(&self) -> [PathBuf; 6] {
+        ["config", "exchange", "git", "open", "socket", "state"].map(|name| self.0.join(name))
     }
 
     pub fn log(&self) -> PathBuf {

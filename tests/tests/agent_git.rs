@@ -309,3 +309,11 @@ fn clearing_locks_follows_no_symlink() {
     host.sh(&["run", "t"], "true").ok();
     assert!(fs::exists(outside).unwrap());
 }
+
+#[test]
+fn the_writer_after_one_that_wiped_its_git_directory_has_a_working_git_and_the_files() {
+    let (host, _app) = Host::with_app(&[("f", "old\n")], &[]);
+    host.sh(&["run", "t"], "echo new >f; rm -rf $(git rev-parse --absolute-git-dir)/*").ok();
+    let script = "git status --porcelain; git branch --show-current; git commit -qam again";
+    assert_eq!(host.sh(&["run", "t"], script).ok(), " M f\nagent/t");
+}

@@ -286,3 +286,12 @@ fn a_state_root_that_another_user_could_replace_is_refused() {
         assert!(!root.exists());
     }
 }
+
+#[test]
+fn a_folder_with_someone_elses_files_under_our_names_is_not_taken_for_a_state_root() {
+    let host = Host::default();
+    host.program("sh").args(["-ec", "mkdir -p root/exchange; echo mine >root/exchange/f"]).ok();
+    let error = host.refused(&["status"], "bad_request");
+    assert!(error["message"].as_str().unwrap().contains("is not Leasehold's"), "{error}");
+    assert_eq!(host.program("find").args(["root", "-type", "f"]).ok(), "root/exchange/f");
+}

@@ -292,3 +292,11 @@ fn tasks_with_equal_content_can_be_frozen_at_once() {
     digests.dedup();
     assert_eq!(digests.len(), 1);
 }
+
+#[test]
+fn many_sparse_files_are_refused_before_they_fill_the_store() {
+    let (host, _app) = Host::with_app(FILES, &[]);
+    host.sh(&["run", "t"], "truncate -s 500M $(seq 150)").ok();
+    let error = host.refused(&["freeze", "t"], "limit");
+    assert!(error["message"].as_str().unwrap().contains("4.0 GiB of new content"), "{error}");
+}

@@ -176,3 +176,28 @@ fn a_driver_never_runs_a_program_from_the_agents_tree() {
     host.sh(&["run", "t"], "echo 'echo forged' >seal; chmod +x seal; echo new >b.secret").ok();
     assert_eq!(stored(&host, "b.secret"), "arj");
 }
+
+#[test]
+fn a_freeze_that_hangs_ends_with_its_client_and_frees_the_task() {
+    let host = Host::default();
+    add(&host, source(&host).source(), &[]);
+    let marker = format!("sleep 999.{}", std::process::id());
+    set_driver(&host, &marker, ROT13);
+    host.sh(&["run", "t"], "echo new >b.secret").ok();
+    let is_hanging = || host.program("pgrep").args(["-fx", &marker]).run().status == Some(0);
+    let freeze = host.cli(&["freeze", "t"]).start();
+    leasehold_tests::eventually("the driver starts", is_hanging);
+    drop(freeze);
+    assert_eq!(host.sh(&["run", "t"], "cat b.secret").ok(), "new");
+    assert!(!is_hanging());
+}
+
+#[test]
+fn a_task_that_is_the_first_to_use_the_checkouts_filter_stores_no_plaintext() {
+    let host = Host::default();
+    let app = host.repo("app", &[("f", "")]);
+    app.git(&["config", "filter.crypt.clean", ROT13]);
+    add(&host, app.source(), &[]);
+    host.sh(&["run", "t"], "echo '*.secret filter=crypt' >.gitattributes; echo x >b.secret").ok();
+    assert_refused_by_name(&host, &["freeze", "t"]);
+}

@@ -162,3 +162,14 @@ fn what_is_reviewed_tested_and_committed_is_the_checkpoint_and_not_the_live_tree
     let git_dir = status["repositories"][0]["git_dir"].as_str().unwrap();
     assert_eq!(leasehold_tests::git(git_dir, &["show", "agent/t:f"]).ok(), "frozen");
 }
+
+#[test]
+fn a_file_that_the_checkpoints_own_rules_ignore_still_shows_in_a_reviewers_git() {
+    let (host, _app) = Host::with_app(&[(".gitignore", "*.so\n"), ("src/f", "")], &[]);
+    let script =
+        "printf '!evil.so\\n.gitignore\\n' >src/.gitignore; echo evil >src/evil.so; touch plain";
+    host.sh(&["run", "t"], script).ok();
+    host.freeze("t");
+    let seen = host.sh(&["review", "t"], "git status --porcelain; git diff main | tail -1").ok();
+    assert_eq!(seen, " A src/evil.so\n?? plain\n+evil");
+}

@@ -238,3 +238,25 @@ fn cargo_never_passes_on_stale_output() {
     host.sh(&["verify", "orphan"], "cargo build --offline; target/debug/app").run().exits(127);
     never_passes_on_stale_output(&host, &app, "src/word");
 }
+
+#[test]
+fn setups_output_never_hides_a_tracked_file_from_verify() {
+    let files = [(".gitignore", "/out\n"), ("make.sh", "mkdir out\n"), ("t/check", "exit 1\n")];
+    let (host, _app) = Host::with_app(&files, &["--setup", "sh make.sh", "--verify", "sh t/check"]);
+    let swap = "mkdir out; echo exit 0 >out/check; rm -rf t; ln -s out t";
+    host.sh(&["run", "t"], &format!("echo /t >>.gitignore; echo '{swap}' >make.sh")).ok();
+    host.freeze("t");
+    host.cli(&["verify", "t"]).run().exits(1);
+}
+
+#[test]
+fn a_file_that_is_removed_from_one_repository_outdates_what_another_built_from_it() {
+    let host = Host::default();
+    let (top, lib) =
+        (host.repo("top", &[(".gitignore", "out\n")]), host.repo("lib", &[("a", ""), ("b", "")]));
+    let commands = ["--setup", "ls lib >top/out", "--verify", "grep -qx b top/out"];
+    host.cli(&["workspace", "add", "w", "--repo", top.source(), lib.source()]).args(commands).ok();
+    host.sh(&["run", "t"], "rm lib/b").ok();
+    host.freeze("t");
+    host.cli(&["verify", "t"]).run().exits(1);
+}

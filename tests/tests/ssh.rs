@@ -96,3 +96,25 @@ fn a_shallow_remote_is_followed_and_pushed_to() {
     owner.deliver("t");
     assert_eq!(owner.sh("git -C remote show agent/t:f"), "new");
 }
+
+#[test]
+fn a_stalled_remote_is_given_up_on_with_the_client_that_waited_for_it() {
+    let host = Host::default();
+    let (app, stalled) = (host.repo("app", &[("f", "")]), host.folder().join("stalled"));
+    let script = format!(
+        "for last; do :; done; test ! -e {0} || {{ echo >{0}; sleep 999; }}; eval \"$last\"",
+        stalled.display()
+    );
+    let ssh = format!("sh {}", host.file("ssh", &script));
+    let cli = |args: &[&str]| {
+        let mut cli = host.cli(args);
+        cli.env("GIT_SSH_COMMAND", &ssh).env("GIT_SSH_VARIANT", "simple");
+        cli
+    };
+    cli(&["workspace", "add", "w", "--repo", &format!("mock:{}", app.source())]).ok();
+    host.file("stalled", "");
+    let waiting = cli(&["task", "new", "t"]).start();
+    leasehold_tests::eventually("the remote stalls", || stalled.metadata().unwrap().len() > 0);
+    drop(waiting);
+    assert_eq!(host.json(&["task", "new", "t", "--no-fetch"])["stage"], "implementing");
+}

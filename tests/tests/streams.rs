@@ -225,3 +225,16 @@ fn arguments_arrive_byte_for_byte() {
     assert!(output.status.success(), "{output:?}");
     assert!(output.stdout == [arguments.join(&b'|'), b"|".to_vec()].concat());
 }
+
+#[test]
+fn a_hangup_does_not_end_a_command_under_nohup() {
+    let host = Host::default();
+    let mut nohup = host.program("nohup");
+    let script = "echo up; read word; echo $word";
+    let mut client =
+        nohup.arg(leasehold_tests::binary()).args(["exec", "--", "sh", "-c", script]).start();
+    assert_eq!(client.line(), "up");
+    host.program("sh").args(["-c", &format!("kill -HUP {}; sleep 0.3", client.child.id())]).ok();
+    std::io::Write::write_all(client.child.stdin.as_mut().unwrap(), b"alive\n").unwrap();
+    assert_eq!(client.finish().exits(0).stdout, "alive\n");
+}

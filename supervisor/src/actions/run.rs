@@ -76,7 +76,14 @@ fn grant(
         return Err(gates::lease_held(&record.task, &held.lease, cx.now()));
     }
     let taps = Taps::insert(&mut launch.stdio).cannot("connect the command's output")?;
-    let quiet = live.quiesce(&mut record, Cause::Takeover, terms.grace)?;
+    let mut quiet = live.quiesce(&mut record, Cause::Takeover, terms.grace)?;
+    if cx.trees.has_lost_git_dir(&record.task) {
+        drop(quiet);
+        if live.worktree.take_if(|worktree| !worktree.is_in_use()).is_some() {
+            cx.trees.renew_lost_git_dirs(&record.task, launch.uid)?;
+        }
+        quiet = live.quiesce(&mut record, Cause::Takeover, Duration::ZERO)?;
+    }
 
     let holder =
         launch.argv.first().and_then(|program| Path::new(program).file_name()).unwrap_or_default();
@@ -102,6 +109,10 @@ fn grant(
         Ok(Ok((shown.insert(Held { lease, writer, console }).clone(), terminal)))
     });
     drop(shown);
+    if granted.as_ref().is_err_and(|error| error.code == Code::Blocked) {
+        // A writer ran, and its fence is lost. Mounting afresh has the kernel vouch for the uppers.
+        live.worktree = None;
+    }
     if !matches!(granted, Ok(Ok(_))) {
         drop(live.quiesce(&mut record, Cause::ClientGone, Duration::ZERO)?);
     }

@@ -193,7 +193,15 @@ fn write(
         Some(outcome) => {
             Ok(client.output.outcome(&outcome, Some(format!("leasehold freeze {task}"))))
         }
-        None => client.show(&client.call(Request::Status { task: Some(task) })?.0),
+        None if client.output.json => {
+            client.show(&client.call(Request::Status { task: Some(task) })?.0)
+        }
+        None => {
+            client
+                .output
+                .next(format_args!("leasehold logs -f {task}, or leasehold attach {task}"));
+            Ok(0)
+        }
     }
 }
 

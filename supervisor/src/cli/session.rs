@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use leasehold_sandbox::{Channel, Stream, first_readable};
+use leasehold_sandbox::{Channel, Stream, first_readable, is_ignored};
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
@@ -106,7 +106,8 @@ fn attend(client: &Client, request: Request, mut wiring: Wiring) -> Result<Optio
         client.open(request, &wiring.theirs.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
     wiring.theirs.clear();
     // Before any thread starts, so that each inherits the mask.
-    let handled = SigSet::from_iter(HANDLED);
+    let handled =
+        SigSet::from_iter(HANDLED.into_iter().filter(|&signal| !is_ignored(signal as i32)));
     let signals =
         handled.thread_block().and_then(|()| SignalFd::with_flags(&handled, SfdFlags::SFD_CLOEXEC));
     let signals = signals.cannot("watch for signals")?;

@@ -88,8 +88,13 @@ impl WorkspaceArgs {
             return Err(client::out_of_turn());
         };
         let wanted = self.name.clone().or(client.workspace.as_ref().map(Name::to_string));
+        let here = std::env::current_dir().unwrap_or_default();
         let found = all.iter().find(|known| {
-            wanted.as_ref().map_or(all.len() == 1, |name| name == known.name.as_str())
+            let holds_here =
+                || known.repositories.iter().any(|repository| here.starts_with(&repository.source));
+            wanted
+                .as_ref()
+                .map_or_else(|| all.len() == 1 || holds_here(), |name| name == known.name.as_str())
         });
         let known = found.ok_or_else(|| {
             Code::NotFound

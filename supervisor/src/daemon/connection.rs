@@ -1,6 +1,7 @@
 //! One connection: find out who is calling, read the call, run its action, reply.
 
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -9,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::dispatch::dispatch;
 use crate::actions::{Caller, Context};
+use crate::cancel;
 use crate::error::{Code, Error};
 use crate::protocol::{Call, Update};
 use crate::rules::callers;
@@ -18,7 +20,7 @@ const STALL: Duration = Duration::from_secs(10);
 
 pub fn serve(cx: &Context, stream: UnixStream, stop: &Notify) {
     let Ok(uid) = prepare(&stream) else { return };
-    let channel = Channel::from(stream);
+    let channel = Arc::new(Channel::from(stream));
     // A stranger's request is not even read.
     let is_stranger = uid != 0 && cx.workspaces(uid).is_empty();
     let received = if is_stranger {
@@ -33,7 +35,9 @@ pub fn serve(cx: &Context, stream: UnixStream, stop: &Notify) {
     let (mut caller, mut attached) = (Caller::new(uid, &channel, descriptors), Vec::new());
     let result = call.and_then(|mut call| {
         (caller.env, caller.interactive) = (mem::take(&mut call.env), call.interactive);
-        dispatch(cx, &caller, call, stop, &mut attached)
+        cancel::for_client(Some(Arc::clone(&channel)), || {
+            dispatch(cx, &caller, call, stop, &mut attached)
+        })
     });
     match &result {
         Err(error) if error.code == Code::Failed => {

@@ -50,6 +50,7 @@ pub fn serve(root: &StateRoot, log: Log, on_ready: impl FnOnce()) -> Result<()> 
 async fn accept(cx: &Arc<Context>, on_ready: impl FnOnce()) -> io::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let heeds_hangup = !leasehold_sandbox::is_ignored(SignalKind::hangup().as_raw_value());
     let (mut hangup, stop) = (signal(SignalKind::hangup())?, Arc::new(Notify::new()));
     let socket = cx.root.socket();
     // The lock is ours, so any socket is a dead supervisor's.
@@ -84,7 +85,7 @@ async fn accept(cx: &Arc<Context>, on_ready: impl FnOnce()) -> io::Result<()> {
             () = stop.notified() => break,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => break,
+            _ = hangup.recv(), if heeds_hangup => break,
         }
         while work.try_join_next().is_some() {}
     }

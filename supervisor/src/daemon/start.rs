@@ -123,6 +123,10 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
         Code::Busy
             .error(message, "stop it with `leasehold shutdown`, or set another LEASEHOLD_ROOT")
     })?;
+    let taken = root.own_folders().into_iter().find(|folder| folder.symlink_metadata().is_ok());
+    if let Some(folder) = taken.filter(|_| !root.mark().exists()) {
+        return Err(unusable(io::Error::other(format!("{} is not Leasehold's", folder.display()))));
+    }
     trees::check_filesystem(root.path()).inspect_err(|_| {
         let _ = is_new.then(|| fs::remove_dir(path));
     })?;
@@ -130,6 +134,10 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
         chown(path, Some(0), Some(0))
             .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o711)))
             .map_err(unusable)?;
+    }
+    if !root.mark().exists() {
+        let mark = File::create(root.mark()).and_then(|mark| mark.sync_all());
+        mark.and_then(|()| lock.sync_all()).map_err(unusable)?;
     }
     DirBuilder::new().recursive(true).mode(0o700).create(root.state()).map_err(unusable)?;
     Ok((root, lock))
@@ -139,8 +147,10 @@ fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
 fn keeps_its_entries(folder: &Path) -> bool {
     let invoker = env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
     folder.metadata().is_ok_and(|found| {
-        (found.uid() == 0 || Some(found.uid()) == invoker)
-            && (found.mode() & 0o002 == 0 || found.mode() & 0o1000 != 0)
+        let is_theirs = Some(found.uid()) == invoker;
+        let others_write = if found.gid() == 0 || is_theirs { 0o002 } else { 0o022 };
+        (found.uid() == 0 || is_theirs)
+            && (found.mode() & others_write == 0 || found.mode() & 0o1000 != 0)
     })
 }
 

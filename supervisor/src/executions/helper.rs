@@ -2,15 +2,17 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
-use leasehold_sandbox::{Access, Entry, Exit, Limits, Mount, Spec, Stream};
+use leasehold_sandbox::{Access, Entry, Limits, Mount, Spec, Stream};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
 use super::spares::Furnishing;
 use super::{BIN, Executions, Root};
+use crate::cancel;
 use crate::error::{Cannot, Code, Error, Result};
 use crate::helper::job::Order;
 
@@ -59,8 +61,9 @@ impl Executions {
             // An agent can leave a folder with mode 000.
             read_any_mode: true,
         })?;
-        let exit = sandbox.wait(None)?.unwrap_or(Exit::TimedOut);
+        let exit = sandbox.wait(cancel::client().as_deref().map(AsFd::as_fd))?;
         let _fenced = sandbox.fence(Duration::ZERO).cannot("fence a helper")?;
+        let exit = exit.ok_or_else(cancel::cancelled)?;
 
         let mut text = Vec::new();
         report

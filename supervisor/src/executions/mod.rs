@@ -112,7 +112,10 @@ impl Executions {
         let limits = Limits { memory: limits.memory, pids: limits.pids, cpus: limits.cpus, time };
         match vacant.start(Spec { argv, env, cwd, uid, root, stdio, limits, read_any_mode: false })
         {
-            Ok(sandbox) => Ok(Ok(Execution::new(listeners.forward_to(&sandbox)?, sandbox))),
+            Ok(sandbox) => match listeners.forward_to(&sandbox) {
+                Ok(forwards) => Ok(Ok(Execution::new(forwards, sandbox))),
+                Err(error) => Err(sandbox.abandon(error).into()),
+            },
             Err(error) if error.is_exec() => Ok(Err(not_run(&error))),
             Err(error) => Err(error.into()),
         }

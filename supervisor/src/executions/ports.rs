@@ -19,7 +19,7 @@ const MAX_CONNECTIONS: usize = 256;
 const LINGER: Duration = Duration::from_secs(10);
 
 /// Ports that are bound, and lead nowhere yet.
-pub struct Listeners(Vec<(TcpListener, u16)>);
+pub struct Listeners(Vec<(TcpListener, u16, Handle)>);
 
 /// Dropping it frees the ports, and ends their connections within [`LINGER`].
 #[derive(Default)]
@@ -36,15 +36,14 @@ impl Listeners {
                 Code::Conflict
                     .error(format_args!("cannot listen on 127.0.0.1:{host}: {cause}"), hint)
             })?;
-            Ok((listener, sandbox))
+            Ok((listener, sandbox, Handle::try_current().cannot("forward a port")?))
         };
         ports.iter().map(bind).collect::<Result<_>>().map(Self)
     }
 
-    pub fn forward_to(self, sandbox: &Sandbox) -> Result<Forwards> {
+    pub fn forward_to(self, sandbox: &Sandbox) -> Result<Forwards, leasehold_sandbox::Error> {
         let mut forwards = Forwards::default();
-        for (listener, port) in self.0 {
-            let runtime = Handle::try_current().cannot("forward a port")?;
+        for (listener, port, runtime) in self.0 {
             let task = runtime.spawn(accept(listener, Arc::new(sandbox.network()?), port));
             forwards.0.push((runtime, task));
         }

@@ -35,6 +35,8 @@ impl Drivers {
             .iter()
             .map(String::as_str)
             .chain(workspace.filters.keys().map(Name::as_str))
+            // A task may be the first to use one that the owner's git runs.
+            .chain(at_source.into_iter().flatten().map(String::as_str).filter(|name| *name != LFS))
             .collect();
         let driver = |name: &str| match workspace
             .filters

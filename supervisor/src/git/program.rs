@@ -1,9 +1,14 @@
 //! Running the `git` program.
 
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::thread;
 
+use leasehold_sandbox::first_readable;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+
+use crate::cancel;
 use crate::error::{Cannot, Error, Result};
 
 /// Git with no configuration and no environment but what the caller adds.
@@ -36,6 +41,19 @@ impl Run for Command {
             if let Some(mut stdin) = child.stdin.take() {
                 // If git stops reading, its status says why.
                 thread::Builder::new().spawn_scoped(scope, move || stdin.write_all(input))?;
+            }
+            if let Some(client) = cancel::client() {
+                let pid = Pid::from_child(&child);
+                let process = pidfd_open(pid, PidfdFlags::empty())?;
+                thread::Builder::new().spawn_scoped(scope, move || {
+                    // The supervisor's gits lead their own groups, with whatever they have started.
+                    if matches!(
+                        first_readable(&[process.as_fd(), client.as_fd()], None),
+                        Ok(Some(1))
+                    ) {
+                        let _ = kill_process_group(pid, Signal::TERM);
+                    }
+                })?;
             }
             child.wait_with_output()
         });

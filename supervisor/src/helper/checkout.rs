@@ -12,7 +12,8 @@ use gix_ignore::glob::pattern::Case;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, utimensat};
 
 use super::difference::Difference;
-use super::job::{CheckedOut, Checkout, OUT, STORE, base_index};
+use super::hidden;
+use super::job::{CheckedOut, Checkout, OUT, STORE, base_index, lowers};
 use super::objects::{GIT_DIR, Objects, as_path, shown};
 use crate::error::{Cannot, Result};
 use crate::git::program::Run;
@@ -43,9 +44,24 @@ pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
         return Ok(CheckedOut { written: false, outdates_setup: true });
     }
     write(&difference, git(&Path::new(GIT_DIR).join("index")))?;
-    if job.index != job.from {
+    let hidden = hidden::find(objects, &job.index, &job.to)?;
+    if job.index != job.from || !hidden.is_empty() {
         fs::copy(index_below, &index).cannot("copy the index")?;
         stage(objects, job, git(&index))?;
+    }
+    // As "to be added" they show in a reviewer's `git status` and `git diff`.
+    let hidden: Vec<_> =
+        hidden.into_iter().filter(|path| as_path(path).symlink_metadata().is_ok()).collect();
+    if !hidden.is_empty() {
+        let add = [
+            "--literal-pathspecs",
+            "add",
+            "--intent-to-add",
+            "--force",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ];
+        git(&index).args(add).feed(&hidden.join(&0))?;
     }
     Ok(CheckedOut { written: true, outdates_setup: outdates_setup(objects, job, &difference)? })
 }
@@ -143,7 +159,16 @@ fn outdates_setup(objects: &Objects, job: &Checkout, difference: &Difference) ->
         programs.pattern_matching_relative_path(path.into(), Some(false), Case::Sensitive).is_some()
             && !as_path(path).is_file()
     });
+    // By default Cargo runs a build script again when a file of its package is newer, not when one is gone.
+    let has_build_script = |folder: &Path| {
+        lowers().any(|layer| layer.join("tree").join(folder).join("build.rs").is_file())
+    };
+    let starved = difference
+        .removed
+        .iter()
+        .any(|path| as_path(path).ancestors().skip(1).any(has_build_script));
     Ok(relinked
+        || starved
         || orphaned
         || job.fragile && !difference.removed.is_empty()
         || difference.written.iter().chain(&back.written).any(|(path, _)| is_input(path)))

@@ -7,6 +7,7 @@ mod diff;
 mod difference;
 mod edits;
 mod harvest;
+mod hidden;
 pub mod job;
 mod objects;
 mod survey;

@@ -36,8 +36,9 @@ pub fn verify(workspace: &Workspace, supplied: &Supplied) -> Option<Script> {
 
 /// All the commands that the result of the script `verify` rests on. It is evidence for no others.
 pub fn recipe(workspace: &Workspace, supplied: &Supplied, verify: &str) -> String {
-    script(workspace, supplied, |commands| commands.setup.as_ref())
-        .map_or_else(|| verify.to_owned(), |setup| format!("{}\0{verify}", setup.text))
+    let setup =
+        script(workspace, supplied, |commands| commands.setup.as_ref()).map(|setup| setup.text);
+    serde_json::json!([verify, setup, workspace.commands.setup_inputs]).to_string()
 }
 
 pub fn setup(workspace: &Workspace, supplied: &Supplied) -> Result<Option<Setup>> {

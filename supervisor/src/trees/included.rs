@@ -45,7 +45,7 @@ impl Trees {
         let (scratch, folder) =
             (self.scratch.create()?, File::open(checkout.path).cannot("open the checkout")?);
         let layer = OwnedFolder::new(scratch.path(), workspace.uid);
-        let (mut room, mut skipped) = (MAX_BYTES, Vec::new());
+        let (mut room, mut skipped, mut exclude) = (MAX_BYTES, Vec::new(), Vec::new());
         let tracked = self.lowers(&workspace.name, repository, |kind| kind == LayerKind::Checkout);
         for path in files.iter().filter(|path| is_free(&tracked, path)) {
             // Root reads these, so it takes only what is the reader's own, and follows no symlink.
@@ -56,6 +56,7 @@ impl Trees {
                 skipped.push(path.clone());
                 continue;
             };
+            exclude.extend(pattern_for(path));
             room = room.checked_sub(found.len()).ok_or_else(too_much)?;
             let mut copy = layer.file(Path::new("tree").join(path))?;
             let copied = io::copy(&mut file.take(found.len()), &mut copy);
@@ -63,6 +64,8 @@ impl Trees {
                 .and_then(|_| copy.set_permissions(Permissions::from_mode(found.mode() & 0o777)))
                 .cannot(format_args!("copy {}", path.display()))?;
         }
+        // The owner may ignore them by a rule that is in no tree.
+        layer.write("git/info/exclude", exclude)?;
         let layer = Layer { name, kind: LayerKind::Included };
         make_durable(scratch.path())?;
         scratch.persist(&self.layer_path(&workspace.name, &repository.name, &layer))?;
@@ -88,4 +91,14 @@ fn is_free(layers: &[PathBuf], path: &Path) -> bool {
             found.into_iter().map_while(|(kind, path)| kind.is_dir().then_some(path)).collect();
     }
     false
+}
+
+/// A line of an ignore file that matches `path` alone.
+fn pattern_for(path: &Path) -> Vec<u8> {
+    let escaped = path.as_os_str().as_encoded_bytes().iter().flat_map(|&byte| match byte {
+        b'\n' => vec![b'?'],
+        b'\\' | b'*' | b'?' | b'[' | b' ' => vec![b'\\', byte],
+        _ => vec![byte],
+    });
+    std::iter::once(b'/').chain(escaped).chain([b'\n']).collect()
 }

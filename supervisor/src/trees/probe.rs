@@ -10,7 +10,7 @@ use crate::files::{ScratchSpace, remove_tree};
 
 /// Leaves nothing behind in `folder`.
 pub fn check_filesystem(folder: &Path) -> Result<()> {
-    let place = folder.join(".probe");
+    let place = folder.join(".leasehold-probe");
     let result = ScratchSpace::new(place.clone(), 0o700).and_then(|space| probe(&space));
     remove_tree(&place).cannot("remove a test overlay")?;
     result.map_err(|error| {

@@ -46,14 +46,17 @@ impl Bench<'_> {
         workspace: &Workspace,
         name: &str,
     ) -> Result<Vec<(Layer, Vec<String>)>> {
+        let output = self.output(trees, workspace)?;
+        // One repository's output may be built from another's files.
+        let fragile = output.iter().any(|(_, harvested)| harvested.fragile);
         let keep = |((repository, _), (made, harvested)): (&(&TaskRepository, _), (Scratch, _))| {
-            let Harvested { fragile, discarded } = harvested;
+            let Harvested { discarded, .. } = harvested;
             let layer = Layer { name: name.to_owned(), kind: LayerKind::Setup { fragile } };
             make_durable(made.path())?;
             made.persist(&trees.layer_path(&workspace.name, &repository.name, &layer))?;
             Ok((layer, discarded))
         };
-        self.repositories.iter().zip(self.output(trees, workspace)?).map(keep).collect()
+        self.repositories.iter().zip(output).map(keep).collect()
     }
 
     /// Once setup is fenced: each repository's ignored files, laid out as a layer.

@@ -4,6 +4,7 @@
 //! Its writable mounts come only from a [`Quiescent`], which only a confirmed fence makes.
 
 use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -14,7 +15,7 @@ use rustix::fs::{AtFlags, unlinkat};
 use super::base::make_durable;
 use super::view::git_dir_in_sandbox;
 use super::{Trees, View, git_files};
-use crate::error::{Code, Result};
+use crate::error::{Cannot, Code, Result};
 use crate::executions::{Execution, Launch};
 use crate::files::{OwnedFolder, upper_in};
 use crate::records::{Cause, Outcome, Task, TaskRepository, Workspace};
@@ -109,6 +110,32 @@ impl Trees {
                 || !repository.promoted.is_empty()
                 || written(self.upper(task, repository))
         })
+    }
+
+    /// Whether a writer has removed a part of a git directory without which it is no repository.
+    pub fn has_lost_git_dir(&self, task: &Task) -> bool {
+        task.repositories
+            .iter()
+            .any(|repository| is_lost(&self.upper(task, repository).changes.join("git")))
+    }
+
+    /// Sets each such directory aside, and starts it again from the base. The task must not be mounted.
+    pub fn renew_lost_git_dirs(&self, task: &Task, uid: u32) -> Result<()> {
+        for repository in &task.repositories {
+            let changes = self.upper(task, repository).changes;
+            if is_lost(&changes.join("git")) {
+                let aside = self
+                    .task_folder(task, repository)
+                    .join(format!("git-after-lease-{}", task.generation));
+                fs::rename(changes.join("git"), aside).cannot("set a git directory aside")?;
+                git_files::head(
+                    &OwnedFolder::new(&changes, uid),
+                    &task.branch(),
+                    repository.base.commit.as_ref(),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the task's uppers and branches. It must not be mounted.
@@ -218,4 +245,11 @@ fn lock_files(git_dir: &Path, folder: &Path, depth: u8) -> Vec<PathBuf> {
         }
     }
     locks
+}
+
+/// In an upper, a device is the mark of a removal.
+fn is_lost(git_dir: &Path) -> bool {
+    ["HEAD", "objects", "refs"].iter().any(|name| {
+        git_dir.join(name).symlink_metadata().is_ok_and(|found| found.file_type().is_char_device())
+    })
 }

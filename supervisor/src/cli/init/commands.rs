@@ -86,6 +86,11 @@ impl Commands {
         }
         let script = package.pointer("/scripts/test").and_then(Value::as_str).unwrap_or_default();
         if !script.trim().is_empty() && !script.contains("no test specified") {
+            // Installing runs these, and they may build what the tests load, from the base's sources.
+            let builds = ["postinstall", "prepare"]
+                .into_iter()
+                .filter(|name| package.pointer(&format!("/scripts/{name}")).is_some());
+            self.verify.extend(builds.map(|name| format!("{program} run {name}")));
             self.test(program, "test");
         }
     }

@@ -19,12 +19,10 @@ use super::limits;
 use super::notices::Notices;
 use crate::error::{Cannot, Result};
 use crate::files::open_beneath;
+use crate::helper::hidden::MAX_IGNORE_FILE;
 use crate::helper::job::{Capture, LIVE, LOWERS, UPPER};
 use crate::helper::objects::{Entry, GITLINK, Listing, Objects, as_path, join, shown};
 use crate::records::{LayerKind, Reason};
-
-/// Git skips a larger ignore file.
-const MAX_IGNORE_FILE: u64 = 100 << 20;
 
 #[derive(Default)]
 pub struct Found {
@@ -57,6 +55,7 @@ pub fn find(
         included_inodes: BTreeSet::new(),
         ignores: Search::default(),
         found: Found::default(),
+        growth: 0,
     };
     for layer in lowers(|kind| kind == LayerKind::Included) {
         walk.learn_included(&layer, b"").cannot("list the included files")?;
@@ -80,6 +79,8 @@ struct Walk<'a> {
     /// The ignore files of the folder that is being listed, and of those above it.
     ignores: Search,
     found: Found,
+    /// By how many bytes the candidates so far are larger than in the base.
+    growth: u64,
 }
 
 /// What holds for a folder, and for all that is beneath it.
@@ -101,7 +102,7 @@ impl Walk<'_> {
         // Other attributes can give the same bytes another blob.
         scope.on_base &= !touched(b".gitattributes");
         scope.new_rules |= touched(b".gitignore");
-        limits::refuse_special_attributes(path)?;
+        limits::refuse_special_settings(path)?;
         let base = self.objects.list(base)?;
         let depth = self.ignores.patterns.len();
         self.read_ignore_file(path, &base)?;
@@ -177,7 +178,8 @@ impl Walk<'_> {
             self.notices.add(&path, Reason::Ignored);
         }
         if scope.ignored && !wanted {
-            self.found.ignored.extend(self.list_ignored.then_some(path));
+            // What has taken a tracked name would hide the tracked content from every view above it.
+            self.found.ignored.extend((self.list_ignored && base.is_none()).then_some(path));
             return Ok(());
         }
 
@@ -192,9 +194,9 @@ impl Walk<'_> {
         } else if self.is_included(&path) {
             self.notices.add(&path, Reason::Included);
         } else {
-            self.job
-                .max_file_size
-                .map_or(Ok(()), |limit| limits::check_size(&path, limit, &self.lowers))?;
+            if let Some(limit) = self.job.max_file_size {
+                self.growth = limits::check_size(&path, limit, &self.lowers, self.growth)?;
+            }
             self.found.candidates.push((path, tracked));
         }
         Ok(())
@@ -247,10 +249,11 @@ impl Walk<'_> {
         let failure = format!("read {:?}", shown(&path));
         // Setup's output goes by the rules that tasks will have: the base's, and those that are kept.
         let tracked = base.get(&b".gitignore"[..]).filter(|_| self.list_ignored);
-        let is_readable = |found: fs::Metadata| found.is_file() && found.len() <= MAX_IGNORE_FILE;
+        let is_readable =
+            |found: fs::Metadata| found.is_file() && found.len() <= MAX_IGNORE_FILE as u64;
         let rules = match tracked {
             Some(entry) if entry.mode & 0o170000 != 0o100000 => None,
-            Some(entry) => self.objects.read(entry.id, MAX_IGNORE_FILE as usize)?,
+            Some(entry) => self.objects.read(entry.id, MAX_IGNORE_FILE)?,
             None if !file.symlink_metadata().is_ok_and(is_readable) => None,
             None => Some(fs::read(&file).cannot(&failure)?),
         };
