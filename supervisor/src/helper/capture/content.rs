@@ -66,13 +66,14 @@ pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Resu
         if stored.is_none() {
             notices.add(path, Reason::RefusedName);
         }
-        changed.extend((stored != *base).then_some((&path[..], stored)));
+        changed.extend((stored != *base).then_some((&path[..], base.is_some(), stored)));
     }
-    let spared = merely_not_normalised(objects, changed.iter().map(|(path, _)| *path))?;
+    let tracked = changed.iter().filter(|(_, is_tracked, _)| *is_tracked);
+    let spared = merely_not_normalised(objects, tracked.map(|(path, ..)| *path))?;
     changed
         .iter()
-        .filter(|(path, _)| !spared.contains(path))
-        .for_each(|(path, stored)| edits.set(path, *stored));
+        .filter(|(path, ..)| !spared.contains(path))
+        .for_each(|(path, _, stored)| edits.set(path, *stored));
     Ok(edits)
 }
 
