@@ -295,3 +295,21 @@ fn a_folder_with_someone_elses_files_under_our_names_is_not_taken_for_a_state_ro
     assert!(error["message"].as_str().unwrap().contains("is not Leasehold's"), "{error}");
     assert_eq!(host.program("find").args(["root", "-type", "f"]).ok(), "root/exchange/f");
 }
+
+#[test]
+fn a_stream_that_is_not_a_pipe_is_refused() {
+    let host = Host::default();
+    let script = r#"
+import json, os, socket
+for stream in [os.pipe()[1], socket.socketpair()[0].detach(), os.open("file", os.O_CREAT | os.O_RDWR)]:
+    client = socket.socket(socket.AF_UNIX)
+    client.connect("root/socket")
+    command = {"argv": ["true"], "stdio": ["Null", {"Descriptor": None}, "Null"]}
+    call = {"version": 1, "request": {"inspect": {"task": "t", "command": command}}}
+    socket.send_fds(client, [json.dumps(call).encode() + b"\n"], [stream])
+    print(json.loads(client.makefile().readline())["done"]["Err"]["code"])
+"#;
+    host.cli(&["workspace", "add", "w", "--repo", host.repo("app", &[]).source()]).ok();
+    let codes = host.program("python3").args(["-c", script]).ok();
+    assert_eq!(codes, "not_found\nbad_request\nbad_request");
+}
