@@ -7,7 +7,8 @@
 //! ```
 //!
 //! `helper` is the other side of a sandbox wall: the code that reads what agents wrote.
-//! `error`, `names`, `records` and `state_root` are the vocabulary that all of these share.
+//! `error`, `names`, `records` and `state_root` are the vocabulary that all of these share, and
+//! `cancel`, `files` and `parallel` their tools.
 
 #![forbid(unsafe_code)]
 
