@@ -8,7 +8,7 @@
 //!
 //! `helper` is the other side of a sandbox wall: the code that reads what agents wrote.
 //! `error`, `names`, `records` and `state_root` are the vocabulary that all of these share, and
-//! `cancel`, `files` and `parallel` their tools.
+//! `cancel`, `files`, `parallel` and `patterns` their tools.
 
 #![forbid(unsafe_code)]
 
@@ -23,6 +23,7 @@ mod git;
 mod helper;
 mod names;
 mod parallel;
+mod patterns;
 mod protocol;
 mod records;
 mod rules;

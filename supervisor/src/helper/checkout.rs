@@ -6,19 +6,16 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path};
 use std::process::Command;
 
-use git2::{FileMode, Index, IndexTime};
-use gix_ignore::Search;
-use gix_ignore::glob::pattern::Case;
+use git2::{Index, IndexTime};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, utimensat};
 
 use super::difference::Difference;
 use super::hidden;
-use super::job::{CheckedOut, Checkout, OUT, STORE, base_index, lowers};
+use super::job::{CheckedOut, Checkout, OUT, STORE, base_index};
 use super::objects::{GIT_DIR, Objects, as_path, shown};
+use super::staleness::outdates_setup;
 use crate::error::{Cannot, Result};
 use crate::git::program::Run;
-
-const PROGRAM_SOURCES: [&str; 4] = ["main.rs", "lib.rs", "**/bin/*.rs", "**/examples/*.rs"];
 
 pub fn run(objects: &Objects, job: &Checkout) -> Result<CheckedOut> {
     let (tree, index) = (Path::new(OUT).join("tree"), Path::new(OUT).join("git/index"));
@@ -127,49 +124,4 @@ fn backdate(path: &Path) -> Result<()> {
     // Replacing entries dropped the trees that the index had cached, which git uses to skip folders.
     index.write_tree_to(&git2::Repository::open_bare(GIT_DIR)?)?;
     Ok(index.write()?)
-}
-
-fn outdates_setup(objects: &Objects, job: &Checkout, difference: &Difference) -> Result<bool> {
-    if job.inputs.is_empty() {
-        return Ok(false);
-    }
-    let inputs = Search::from_overrides(&job.inputs, Default::default());
-    let is_input = |path: &[u8]| {
-        // A pattern may name a folder that the file is in.
-        let folders = as_path(path)
-            .ancestors()
-            .skip(1)
-            .map(|folder| (folder.as_os_str().as_encoded_bytes(), true));
-        let mut names =
-            std::iter::once((path, false)).chain(folders).filter(|(name, _)| !name.is_empty());
-        names
-            .find_map(|(name, is_folder)| {
-                inputs.pattern_matching_relative_path(name.into(), Some(is_folder), Case::Sensitive)
-            })
-            .is_some_and(|rule| !rule.pattern.is_negative())
-    };
-    // Going back lists each file of a folder that was removed.
-    let back = Difference::between(objects, &job.to, &job.from)?;
-    // A build dates a symlink by its target, which may be older than the output.
-    let relinked =
-        difference.written.iter().any(|(_, entry)| entry.mode == u32::from(FileMode::Link));
-    // Cargo notices a missing source, but leaves the program that it no longer has a source for.
-    let programs = Search::from_overrides(PROGRAM_SOURCES, Default::default());
-    let orphaned = back.written.iter().map(|(path, _)| &path[..]).any(|path| {
-        programs.pattern_matching_relative_path(path.into(), Some(false), Case::Sensitive).is_some()
-            && !as_path(path).is_file()
-    });
-    // By default Cargo runs a build script again when a file of its package is newer, not when one is gone.
-    let has_build_script = |folder: &Path| {
-        lowers().any(|layer| layer.join("tree").join(folder).join("build.rs").is_file())
-    };
-    let starved = difference
-        .removed
-        .iter()
-        .any(|path| as_path(path).ancestors().skip(1).any(has_build_script));
-    Ok(relinked
-        || starved
-        || orphaned
-        || job.fragile && !difference.removed.is_empty()
-        || difference.written.iter().chain(&back.written).any(|(path, _)| is_input(path)))
 }

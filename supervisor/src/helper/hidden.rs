@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use gix_ignore::Search;
-use gix_ignore::glob::pattern::Case;
 
 use super::difference::Difference;
 use super::objects::{Entry, Listing, Objects, as_path, join};
 use crate::error::{Cannot, Result};
 use crate::names::ObjectId;
+use crate::patterns;
 
 /// Git skips a larger ignore file.
 pub const MAX_IGNORE_FILE: usize = 100 << 20;
@@ -44,13 +44,8 @@ impl Rules<'_> {
             let entry = self.folders.get(above).and_then(|(listing, _)| listing.get(name).copied());
             self.enter(parent, entry, is_ignored)?;
         }
-        let rule = self.search.pattern_matching_relative_path(
-            path.into(),
-            Some(is_folder),
-            Case::Sensitive,
-        );
         Ok(self.folders.get(parent).is_some_and(|(_, is_ignored)| *is_ignored)
-            || rule.is_some_and(|rule| !rule.pattern.is_negative()))
+            || patterns::lists(&self.search, path, is_folder))
     }
 
     fn enter(&mut self, folder: &[u8], entry: Option<Entry>, is_ignored: bool) -> Result<()> {

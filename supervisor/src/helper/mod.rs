@@ -10,6 +10,7 @@ mod harvest;
 mod hidden;
 pub mod job;
 mod objects;
+mod staleness;
 mod survey;
 
 use std::io::{self, Write};

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use gix_ignore::Search;
-use gix_ignore::glob::pattern::Case;
 
 use super::owner::Owner;
 use crate::error::{Code, Result};
 use crate::git::program::Run;
+use crate::patterns;
 
 const USUAL_BRANCHES: [&str; 4] = ["main", "master", "trunk", "develop"];
 const MAX_SUBMODULE_DEPTH: usize = 8;
@@ -103,17 +103,9 @@ impl<'a> Checkout<'a> {
     pub fn ignores(&self, folder: &str) -> bool {
         let rules = self.read(".gitignore").unwrap_or_default();
         let rules = Search::from_overrides(rules.lines(), Default::default());
-        [(folder.to_owned(), true), (format!("{folder}/any"), false)].iter().any(
-            |(path, is_dir)| {
-                rules
-                    .pattern_matching_relative_path(
-                        path.as_str().into(),
-                        Some(*is_dir),
-                        Case::Sensitive,
-                    )
-                    .is_some_and(|rule| !rule.pattern.is_negative())
-            },
-        )
+        [(folder.to_owned(), true), (format!("{folder}/any"), false)]
+            .iter()
+            .any(|(path, is_dir)| patterns::lists(&rules, path.as_bytes(), *is_dir))
     }
 }
 

@@ -12,7 +12,6 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use gix_ignore::Search;
-use gix_ignore::glob::pattern::Case;
 use rustix::fs::OFlags;
 
 use super::limits;
@@ -22,6 +21,7 @@ use crate::files::open_beneath;
 use crate::helper::hidden::MAX_IGNORE_FILE;
 use crate::helper::job::{Capture, LIVE, LOWERS, UPPER};
 use crate::helper::objects::{Entry, GITLINK, Listing, Objects, as_path, join, shown};
+use crate::patterns;
 use crate::records::{LayerKind, Reason};
 
 #[derive(Default)]
@@ -172,7 +172,8 @@ impl Walk<'_> {
 
         scope.promoted |= self.job.promoted.iter().any(|promoted| promoted.as_bytes() == path);
         let was_ignored = scope.ignored;
-        scope.ignored = !scope.promoted && (was_ignored || self.is_ignored(&path, is_folder));
+        scope.ignored =
+            !scope.promoted && (was_ignored || patterns::lists(&self.ignores, &path, is_folder));
         let wanted = tracked.is_some() || is_folder && self.promoted_within(&path).next().is_some();
         if scope.ignored && (!wanted || is_folder && !was_ignored) {
             self.notices.add(&path, Reason::Ignored);
@@ -260,19 +261,10 @@ impl Walk<'_> {
         let Some(rules) = rules else { return Ok(()) };
         let added = self.ignores.add_patterns_buffer(&rules, file, Some(&root), Default::default());
         added.cannot(&failure)?;
-        if self.list_ignored && tracked.is_none() && !self.is_ignored(&path, false) {
+        if self.list_ignored && tracked.is_none() && !patterns::lists(&self.ignores, &path, false) {
             self.ignores.patterns.truncate(depth);
         }
         Ok(())
-    }
-
-    fn is_ignored(&self, path: &[u8], is_folder: bool) -> bool {
-        let rule = self.ignores.pattern_matching_relative_path(
-            path.into(),
-            Some(is_folder),
-            Case::Sensitive,
-        );
-        rule.is_some_and(|rule| !rule.pattern.is_negative())
     }
 }
 

@@ -1,0 +1,15 @@
+//! Asking a list of patterns, written as in a `.gitignore`, about one path.
+
+use gix_ignore::Search;
+use gix_ignore::glob::pattern::Case;
+
+/// Whether the rule that decides `path` lists it, or with `!` exempts it. `None` if no rule does.
+/// The folders above it are the caller's to ask about.
+pub fn verdict(rules: &Search, path: &[u8], is_folder: bool) -> Option<bool> {
+    let rule = rules.pattern_matching_relative_path(path.into(), Some(is_folder), Case::Sensitive);
+    rule.map(|rule| !rule.pattern.is_negative())
+}
+
+pub fn lists(rules: &Search, path: &[u8], is_folder: bool) -> bool {
+    verdict(rules, path, is_folder) == Some(true)
+}
