@@ -29,8 +29,19 @@ pub struct Channel {
     sending: Mutex<()>,
 }
 
+/// How much of a message has arrived.
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    /// Its length so far.
+    pub bytes: usize,
+    /// How many came with that.
+    pub descriptors: usize,
+    /// Whether that is all.
+    pub is_whole: bool,
+}
+
 impl Channel {
-    /// Sends one message of at most 16 MiB.
+    /// Sends one message.
     pub fn send(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
@@ -62,6 +73,17 @@ impl Channel {
     /// Receives one message and its descriptors. A closed peer is `UnexpectedEof`, and a message
     /// that is malformed or too large is `InvalidData`.
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+        self.receive_checked(|so_far| {
+            let is_within = so_far.bytes <= MAX_BYTES && so_far.descriptors <= MAX_FDS;
+            is_within.then_some(()).ok_or_else(|| invalid("it is over 16 MiB or 4096 descriptors"))
+        })
+    }
+
+    /// The same with no limit but `check`, which is asked after each piece that arrives.
+    pub fn receive_checked<T: DeserializeOwned>(
+        &self,
+        mut check: impl FnMut(Received) -> io::Result<()>,
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
         let (mut line, mut fds) = (Vec::new(), Vec::new());
         let mut buffer = [0; 16 << 10];
         while line.last() != Some(&b'\n') {
@@ -73,9 +95,8 @@ impl Channel {
             let part = buffer.get_mut(..end.map_or(waiting, |end| end + 1)).unwrap_or_default();
             let read = self.receive_bytes(part, &mut fds)?;
             line.extend_from_slice(part.get(..read).unwrap_or_default());
-            if line.len() > MAX_BYTES || fds.len() > MAX_FDS {
-                return Err(invalid("the message is over 16 MiB or 4096 descriptors"));
-            }
+            let is_whole = line.last() == Some(&b'\n');
+            check(Received { bytes: line.len(), descriptors: fds.len(), is_whole })?;
         }
         Ok((serde_json::from_slice(&line).map_err(invalid)?, fds))
     }

@@ -35,7 +35,7 @@ mod spec;
 mod sys;
 
 pub use cgroup::{Cgroups, Hierarchies, Processes};
-pub use channel::Channel;
+pub use channel::{Channel, Received};
 pub use error::Error;
 pub use fence::{Fenced, Unconfirmed};
 pub use idmap::IdMap;

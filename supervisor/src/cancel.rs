@@ -4,12 +4,14 @@
 //! Each call has a thread of its own, so its connection is kept with the thread.
 
 use std::cell::RefCell;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use leasehold_sandbox::Channel;
 use parking_lot::{Condvar, Mutex};
+use serde::de::DeserializeOwned;
 
 use crate::bell::Alarm;
 use crate::error::{Code, Error, Result};
@@ -17,6 +19,11 @@ use crate::records::Cause;
 
 /// Longer than a fence takes to fail.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(20);
+
+/// How long a client may take over one message, either way.
+pub const STALL: Duration = Duration::from_secs(10);
+/// More than any request comes with.
+const MOST_DESCRIPTORS: usize = 8;
 
 thread_local! {
     static CLIENT: RefCell<Option<Arc<Line>>> = const { RefCell::new(None) };
@@ -34,6 +41,37 @@ pub struct Line {
 impl Line {
     pub fn new(channel: Channel) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { channel, dismissal: Alarm::new()?, cause: OnceLock::new() }))
+    }
+
+    /// Reads a request of at most `most_mib`. `hold` is told its length as that grows, and may refuse.
+    pub fn request<T: DeserializeOwned>(
+        &self,
+        most_mib: usize,
+        mut hold: impl FnMut(usize) -> io::Result<()>,
+    ) -> Result<(T, Vec<OwnedFd>)> {
+        let start = Instant::now();
+        let received = self.channel.receive_checked(|so_far| {
+            let cause = if so_far.bytes > most_mib << 20 || so_far.descriptors > MOST_DESCRIPTORS {
+                format!("it is over {most_mib} MiB or {MOST_DESCRIPTORS} descriptors")
+            } else if !so_far.is_whole && start.elapsed() > STALL {
+                // The socket's own timeout starts again with each byte.
+                return Err(io::ErrorKind::WouldBlock.into());
+            } else {
+                return hold(so_far.bytes);
+            };
+            Err(io::Error::new(io::ErrorKind::QuotaExceeded, cause))
+        });
+        received.map_err(|cause| match cause.kind() {
+            io::ErrorKind::QuotaExceeded => Code::Limit
+                .error(format_args!("the request is too large: {cause}"), "send less at once"),
+            io::ErrorKind::WouldBlock => {
+                Code::Limit.error("the request took over 10 seconds to arrive", "send it at once")
+            }
+            _ => Code::BadRequest.error(
+                format_args!("the request is malformed: {cause}"),
+                "send one line of JSON, as this version of `leasehold` does",
+            ),
+        })
     }
 
     /// To whatever works for it, the client has gone. It can still be sent its reply.

@@ -31,7 +31,7 @@ pub enum Code {
     /// Nobody has approved the commands that a repository supplies.
     Untrusted,
     SetupFailed,
-    /// A stored record is not as it was written.
+    /// A stored record, layer or object is not as it was written.
     Damaged,
     /// The host lacks something that a promise needs.
     Unsupported,
@@ -49,7 +49,19 @@ impl Code {
 
 impl Error {
     pub fn failed(message: impl Display) -> Self {
-        Code::Failed.error(message, "`leasehold doctor` checks the host, and says where the log is")
+        let message = message.to_string();
+        // Git and SQLite say so only in words.
+        if ["No space left on device", "disk is full"].iter().any(|it| message.contains(it)) {
+            return Code::Limit.error(
+                message,
+                "no work was lost: free space or inodes there, as by deleting files in a `run` or \
+                 by `leasehold cleanup`, and try again",
+            );
+        }
+        Code::Failed.error(
+            message,
+            "`leasehold doctor` checks the host and says where the log is; `leasehold fsck` checks the state root",
+        )
     }
 
     pub fn with_hint(self, hint: impl Display) -> Self {
@@ -70,8 +82,8 @@ impl Display for Error {
 
 impl From<leasehold_sandbox::Error> for Error {
     fn from(error: leasehold_sandbox::Error) -> Self {
-        let code = if error.is_unfenced() { Code::Blocked } else { Code::Failed };
-        Self { code, ..Self::failed(error) }
+        let failed = Self::failed(&error);
+        Self { code: if error.is_unfenced() { Code::Blocked } else { failed.code }, ..failed }
     }
 }
 

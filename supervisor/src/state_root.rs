@@ -7,7 +7,8 @@
 //! open/UID/W/T/R/                frozen trees, mounted for one user's editor
 //! exchange/                      scratch repositories in which an owner's git runs
 //! state/                         only root can enter
-//!   leasehold.db, reserve
+//!   leasehold.db
+//!   reserve, room, room.inodes/  space that is given up when the disk is full
 //!   audit/{key,head}             the signing key, and the record's signed head
 //!   bin/leasehold                the supervisor's own program, for sandboxes
 //!   scratch/                     emptied at every start
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::files::Reserve;
 use crate::names::Name;
 
 #[derive(Clone, Debug)]
@@ -96,6 +98,11 @@ impl StateRoot {
 
     pub fn state(&self) -> PathBuf {
         self.0.join("state")
+    }
+
+    /// Enough to start, to mount a task in which files are to be deleted, and to clean up.
+    pub fn room(&self) -> Reserve {
+        Reserve::new(self.state().join("room"), 128)
     }
 
     pub fn program(&self) -> PathBuf {

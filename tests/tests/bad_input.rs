@@ -145,6 +145,9 @@ fn a_malformed_or_oversized_request_is_refused() {
         let answered = send(host, &inspect(json!(["no-such-program"]), json!("Null")));
         assert!(answered["Ok"].is_object(), "{answered}");
 
+        let oversized = [vec![b' '; 17 << 20], call(json!("workspace_list"))].concat();
+        assert_eq!(send(host, &oversized)["Err"]["code"], "limit");
+
         for bytes in [
             b"\n".to_vec(),
             b"not json\n".to_vec(),
@@ -152,7 +155,6 @@ fn a_malformed_or_oversized_request_is_refused() {
             b"{}\n".to_vec(),
             b"{\"version\": 1, \"requ".to_vec(),
             [vec![b'['; 100_000], b"\n".to_vec()].concat(),
-            [vec![b' '; 17 << 20], call(json!("workspace_list"))].concat(),
             call(json!("no_such_action")),
             call(json!({"task_new": {"task": "../x", "fetch": false}})),
             call(json!({"task_new": {"task": "x", "fetch": false, "uid": 0}})),

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use leasehold_policies::Mode;
-use leasehold_sandbox::first_readable;
+use leasehold_sandbox::{Received, first_readable};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 
 use super::desk::Desk;
@@ -23,7 +23,11 @@ const STOP_GRACE: Duration = Duration::from_secs(2);
 impl Caller {
     /// Does what the client says next. False if it has gone.
     pub(super) fn obey(&self, execution: &Execution) -> bool {
-        match self.line.channel.receive() {
+        // This thread enforces the time limit, so it waits for no second half of a message.
+        let at_once = |so_far: Received| {
+            so_far.is_whole.then_some(()).ok_or(std::io::ErrorKind::InvalidData.into())
+        };
+        match self.line.channel.receive_checked(at_once) {
             Ok((Control::Signal(number), _)) => execution.signal(number),
             // This fence only kills. The one that counts comes afterwards.
             Ok((Control::Stop, _)) => drop(execution.fence(STOP_GRACE)),

@@ -8,6 +8,7 @@ pub fn do_all(cx: &Context) {
     cx.executions().restock();
     cx.release_idle();
     cx.store.take_reserve();
+    cx.root.room().take();
     // Side by side, so that a source that does not answer holds up no other workspace.
     let _ = parallel::map(&cx.workspaces(&Identity::ROOT), |workspace| {
         for error in [

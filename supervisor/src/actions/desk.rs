@@ -17,7 +17,7 @@ use leasehold_sandbox::first_readable;
 use super::{
     Caller, Context, comment, diff, grants, index, promote, status, verdict, verify, wishes,
 };
-use crate::cancel::{self, Line, Users};
+use crate::cancel::{self, Line, STALL, Users};
 use crate::error::{Cannot, Code, Result};
 use crate::executions::Execution;
 use crate::names::Name;
@@ -30,7 +30,7 @@ use crate::rules::{brief, errands};
 const MOST_AT_ONCE: usize = 8;
 const MOST_ERRANDS: u32 = 10_000;
 const MAX_PATCH: u64 = 2 << 20;
-const STALL: Duration = Duration::from_secs(10);
+const MAX_ERRAND_MIB: usize = 1;
 /// How long a writer has to end by itself, once it has asked for something that takes a fence.
 const TIME_TO_EXIT: Duration = Duration::from_secs(10);
 
@@ -126,12 +126,7 @@ impl Desk {
         let mut caller = Caller::new(self.who.clone(), Arc::clone(line), Vec::new());
         (caller.expected, caller.agent, caller.is_told) =
             (self.expected.clone(), self.agent.clone(), false);
-        let errand = line.channel.receive().map_err(|cause| {
-            Code::BadRequest.error(
-                format_args!("the request is malformed: {cause}"),
-                "use the `leasehold` that is on the PATH",
-            )
-        });
+        let errand = line.request(MAX_ERRAND_MIB, |_| Ok(()));
         let answer = errand.and_then(|(errand, _)| {
             cancel::for_client(Some(Arc::clone(line)), || self.answer(cx, &caller, errand))
         });

@@ -98,7 +98,8 @@ impl Client {
         let mut spinner = None;
         loop {
             wait()?;
-            let (update, mut fds) = channel.receive().map_err(lost)?;
+            // A long history is a long reply.
+            let (update, mut fds) = channel.receive_checked(|_| Ok(())).map_err(lost)?;
             match update {
                 Update::Started => return Ok(Heard::Started(fds)),
                 Update::Done(result) => return Ok(Heard::Done((*result)?, fds.pop())),

@@ -3,32 +3,52 @@
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 use std::{io, mem};
 
+use leasehold_sandbox::Channel;
 use tokio::sync::Notify;
 
+use super::admission::{Admission, Seat};
 use super::dispatch::dispatch;
 use crate::actions::{Caller, Context};
-use crate::cancel::{self, Line};
-use crate::error::{Code, Error};
+use crate::cancel::{self, Line, STALL};
+use crate::error::Code;
 use crate::protocol::{Call, Update};
 use crate::rules::agents;
 use crate::rules::callers::{self, Identity};
 
-/// How long a client may take over one message, either way.
-const STALL: Duration = Duration::from_secs(10);
+const MAX_REQUEST_MIB: usize = 16;
 
-pub fn serve(cx: &Context, stream: UnixStream, stop: &Notify) {
-    let Ok(who) = prepare(&stream) else { return };
-    let (uid, Ok(line)) = (who.uid, Line::new(stream.into())) else { return };
-    // A stranger's request is not even read.
-    let is_stranger = uid != 0 && cx.workspaces(&who).is_empty();
-    let received = if is_stranger {
-        Err(callers::stranger(uid))
+/// A connection that is worth a thread.
+pub struct Connection {
+    stream: UnixStream,
+    who: Identity,
+    seat: Seat,
+}
+
+/// Never waits, so whoever is turned away holds up nobody. Their request is not even read.
+pub fn admit(cx: &Context, admission: &Arc<Admission>, stream: UnixStream) -> Option<Connection> {
+    let who = identify(&stream).ok()?;
+    let is_stranger = who.uid != 0 && cx.workspaces(&who).is_empty();
+    let seat = if is_stranger {
+        Err(callers::stranger(who.uid))
     } else {
-        line.channel.receive::<Call>().map_err(malformed)
+        admission.admit(who.uid, Instant::now())
     };
+    match seat {
+        Ok(seat) => Some(Connection { stream, who, seat }),
+        Err(refusal) => {
+            let _ = Channel::from(stream).send(&Update::Done(Box::new(Err(refusal))), &[]);
+            None
+        }
+    }
+}
+
+pub fn serve(cx: &Context, Connection { stream, who, mut seat }: Connection, stop: &Notify) {
+    let Ok(()) = be_patient(&stream) else { return };
+    let (uid, Ok(line)) = (who.uid, Line::new(stream.into())) else { return };
+    let received = line.request::<Call>(MAX_REQUEST_MIB, |bytes| seat.hold(bytes));
     let (call, descriptors) = received.map_or_else(
         |error| (Err(error), Vec::new()),
         |(call, descriptors)| (Ok(call), descriptors),
@@ -39,32 +59,30 @@ pub fn serve(cx: &Context, stream: UnixStream, stop: &Notify) {
         caller.agent = call.by_agent.then(|| agents::COORDINATOR.parse()).transpose()?;
         cancel::for_client(Some(line), || dispatch(cx, &caller, call, stop, &mut attached))
     });
-    match &result {
-        Err(error) if error.code == Code::Failed => {
-            tracing::warn!(uid, error = ?error.message, "failed")
+    if let Err(error) = &result {
+        cx.root.room().give_up_if_full();
+        match error.code {
+            Code::Failed => tracing::warn!(uid, error = ?error.message, "failed"),
+            _ => tracing::debug!(uid, error = ?error.message, "refused"),
         }
-        Err(error) => tracing::debug!(uid, error = ?error.message, "refused"),
-        Ok(_) => {}
+        if error.code == Code::Denied {
+            seat.pay_for_denial();
+        }
     }
     caller.tell(&Update::Done(Box::new(result)), attached);
     cx.executions().restock();
     caller.finish(cx);
 }
 
-/// Returns who is calling.
-fn prepare(stream: &UnixStream) -> io::Result<Identity> {
+fn be_patient(stream: &UnixStream) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(STALL))?;
-    stream.set_write_timeout(Some(STALL))?;
+    stream.set_write_timeout(Some(STALL))
+}
+
+fn identify(stream: &UnixStream) -> io::Result<Identity> {
     let peer = rustix::net::sockopt::socket_peercred(stream)?;
     let mut groups = leasehold_sandbox::peer_groups(stream.as_fd())?;
     groups.push(peer.gid.as_raw());
     Ok(Identity { uid: peer.uid.as_raw(), groups })
-}
-
-fn malformed(cause: io::Error) -> Error {
-    Code::BadRequest.error(
-        format_args!("the request is malformed: {cause}"),
-        "send one line of JSON, as this version of `leasehold` does",
-    )
 }

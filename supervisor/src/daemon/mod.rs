@@ -1,5 +1,6 @@
 //! The daemon: accepts connections, and gives each a thread.
 
+mod admission;
 mod connection;
 mod dispatch;
 pub mod host;
@@ -23,8 +24,8 @@ use crate::actions::{Context, chores};
 use crate::error::{Cannot, Result};
 use crate::state_root::StateRoot;
 
-/// Each running command holds one. More connections than this wait their turn.
-const MAX_THREADS: usize = 4096;
+/// Each call holds one. [`admission`] keeps them far below this.
+const MAX_THREADS: usize = 16_384;
 const CHORES_EVERY: Duration = Duration::from_secs(2);
 /// How long a shutdown waits for actions that are not waiting for a sandbox.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -64,12 +65,15 @@ async fn accept(cx: &Arc<Context>, on_ready: impl FnOnce()) -> io::Result<()> {
     on_ready();
 
     let (mut work, mut ticks) = (JoinSet::new(), interval(CHORES_EVERY));
+    let admission = Arc::default();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted.and_then(|(stream, _)| stream.into_std()) {
                 Ok(stream) => {
-                    let (cx, stop) = (Arc::clone(cx), Arc::clone(&stop));
-                    work.spawn_blocking(move || connection::serve(&cx, stream, &stop));
+                    if let Some(admitted) = connection::admit(cx, &admission, stream) {
+                        let (cx, stop) = (Arc::clone(cx), Arc::clone(&stop));
+                        work.spawn_blocking(move || connection::serve(&cx, admitted, &stop));
+                    }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "a connection was not accepted");

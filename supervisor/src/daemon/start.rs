@@ -19,7 +19,7 @@ use crate::error::{Cannot, Code, Result};
 use crate::executions::Executions;
 use crate::names::Digest;
 use crate::state_root::StateRoot;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::trees::{self, Trees};
 
 /// The setting that lists the cgroups that supervisors of this root made, and may have left.
@@ -140,6 +140,8 @@ pub(super) fn claim(named: &StateRoot) -> Result<(StateRoot, File)> {
     if let Some(folder) = taken.filter(|_| !root.mark().exists()) {
         return Err(unusable(io::Error::other(format!("{} is not Leasehold's", folder.display()))));
     }
+    store::check_format(&root.state())?;
+    root.room().give_up_if_full();
     trees::check_filesystem(root.path()).inspect_err(|_| {
         let _ = is_new.then(|| fs::remove_dir(path));
     })?;

@@ -3,10 +3,12 @@
 
 mod acl;
 mod owned;
+mod reserve;
 mod scratch;
 
 pub use acl::open_to_one_user;
 pub use owned::OwnedFolder;
+pub use reserve::Reserve;
 pub use scratch::{Scratch, ScratchSpace, remove_tree, upper_in};
 
 use std::fs::File;

@@ -1,24 +1,27 @@
 //! The SQLite connection: its format, its transactions, and the disk space held for it.
 
-use std::fs::{self, File};
+use std::fmt::Display;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
-use rustix::fs::{FallocateFlags, fallocate};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Cannot, Code, Result};
+use crate::error::{Code, Error, Result};
+use crate::files::Reserve;
 
+/// Of the whole state root. It rises with any change that an older Leasehold would misread.
 const FORMAT: u32 = 2;
-/// Given up when the disk is full, so that fences and their results can still be recorded.
-const RESERVE_BYTES: u64 = 8 << 20;
+pub const FILE: &str = "leasehold.db";
 
 pub struct Database {
     connection: Mutex<Connection>,
     path: PathBuf,
-    reserve: PathBuf,
+    /// Given up when the disk is full, so that fences and their results can still be recorded.
+    reserve: Reserve,
 }
 
 /// What a transaction must survive.
@@ -29,28 +32,68 @@ pub enum Survives {
     PowerCut,
 }
 
+/// Refuses a database of another format. Unlike SQLite, which would recover its log, this writes
+/// nothing. So a change of format must reach the main file before anything relies on it.
+pub fn check_format(folder: &Path) -> Result<()> {
+    // <https://sqlite.org/fileformat2.html#the_database_header>
+    let (path, mut header) = (folder.join(FILE), [0; 64]);
+    match (File::open(&path).and_then(|file| file.read_exact_at(&mut header, 0)), header) {
+        (Ok(()), [.., a, b, c, d]) if header.starts_with(b"SQLite format 3\0") => {
+            expect_format(&path, u32::from_be_bytes([a, b, c, d]))
+        }
+        // Opening it says what is wrong.
+        _ => Ok(()),
+    }
+}
+
+fn expect_format(path: &Path, format: u32) -> Result<()> {
+    if [0, FORMAT].contains(&format) {
+        return Ok(());
+    }
+    Err(Code::Unsupported.error(
+        format_args!(
+            "{} has format {format}, and this Leasehold knows only {FORMAT}",
+            path.display()
+        ),
+        "use the Leasehold that wrote it, or set another LEASEHOLD_ROOT",
+    ))
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, flags)
+}
+
+pub fn damaged(message: impl Display) -> Error {
+    Code::Damaged.error(
+        message,
+        "run `leasehold fsck`; if that cannot mend it, restore a backup into another \
+         LEASEHOLD_ROOT, and copy newer work from state/tasks of this one",
+    )
+}
+
+/// Tells damage from other failures.
+fn cannot(what: impl Display) -> impl Fn(rusqlite::Error) -> Error {
+    move |cause| match cause.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            damaged(format_args!("cannot {what}: {cause}"))
+        }
+        _ => Error::failed(format_args!("cannot {what}: {cause}")),
+    }
+}
+
 impl Database {
     pub fn open(folder: &Path) -> Result<Self> {
-        let path = folder.join("leasehold.db");
-        let opening = || format!("open {}", path.display());
-        let connection = Connection::open(&path).cannot(opening())?;
-        let format: u32 = connection
-            .pragma_query_value(None, "user_version", |row| row.get(0))
-            .cannot(opening())?;
-        if ![0, FORMAT].contains(&format) {
-            return Err(Code::Unsupported.error(
-                format_args!(
-                    "{} has format {format}, and this Leasehold knows only {FORMAT}",
-                    path.display()
-                ),
-                "use the Leasehold that wrote it, or set another LEASEHOLD_ROOT",
-            ));
-        }
+        let path = folder.join(FILE);
+        let opening = &cannot(format!("open {}", path.display()));
+        let connection = connect(&path, OpenFlags::default()).map_err(opening)?;
+        let format = connection.pragma_query_value(None, "user_version", |row| row.get(0));
+        let format = format.map_err(opening)?;
+        expect_format(&path, format)?;
         connection
             .execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;")
-            .cannot(opening())?;
-        let database =
-            Self { connection: Mutex::new(connection), path, reserve: folder.join("reserve") };
+            .map_err(opening)?;
+        let reserve = Reserve::new(folder.join("reserve"), 0);
+        let database = Self { connection: Mutex::new(connection), path, reserve };
         if format == 0 {
             database
                 .write(Survives::PowerCut, |db| db.execute_batch(include_str!("schema.sql")))?;
@@ -66,12 +109,7 @@ impl Database {
 
     /// Does nothing while the disk is too full.
     pub fn take_reserve(&self) {
-        let file = File::options().create(true).append(true).open(&self.reserve);
-        if !file
-            .is_ok_and(|file| fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).is_ok())
-        {
-            let _ = fs::remove_file(&self.reserve);
-        }
+        self.reserve.take();
     }
 
     pub fn write(
@@ -94,10 +132,10 @@ impl Database {
             )
         };
         match attempt() {
-            Err(error) if full(&error) && fs::remove_file(&self.reserve).is_ok() => attempt(),
+            Err(error) if full(&error) && self.reserve.give_up() => attempt(),
             result => result,
         }
-        .cannot("write to the database")
+        .map_err(cannot("write to the database"))
     }
 
     pub fn rows<T>(
@@ -110,7 +148,7 @@ impl Database {
         let statement = connection.prepare_cached(query);
         let rows: rusqlite::Result<_> =
             statement.and_then(|mut statement| statement.query_map(params, each)?.collect());
-        rows.cannot("read the database")
+        rows.map_err(cannot("read the database"))
     }
 
     /// Reads one snapshot, row by row, on a connection of its own, so that it holds up no other call.
@@ -121,13 +159,13 @@ impl Database {
         mut each: impl FnMut(&Row<'_>) -> Result<()>,
     ) -> Result<()> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let reading = "read the database";
-        let connection = Connection::open_with_flags(&self.path, flags).cannot(reading)?;
+        let reading = &cannot("read the database");
+        let connection = connect(&self.path, flags).map_err(reading)?;
         // In KiB: the record's index has a page in use for each task that is active at one time.
-        connection.pragma_update(None, "cache_size", -8192).cannot(reading)?;
-        let mut statement = connection.prepare(query).cannot(reading)?;
-        let mut rows = statement.query(params).cannot(reading)?;
-        while let Some(row) = rows.next().cannot(reading)? {
+        connection.pragma_update(None, "cache_size", -8192).map_err(reading)?;
+        let mut statement = connection.prepare(query).map_err(reading)?;
+        let mut rows = statement.query(params).map_err(reading)?;
+        while let Some(row) = rows.next().map_err(reading)? {
             each(row)?;
         }
         Ok(())
@@ -138,7 +176,10 @@ impl Database {
         let texts: Vec<String> = self.rows(query, params, |row| row.get(0))?;
         texts
             .iter()
-            .map(|text| serde_json::from_str(text).cannot("read a damaged record"))
+            .map(|text| {
+                serde_json::from_str(text)
+                    .map_err(|cause| damaged(format_args!("a record is damaged: {cause}")))
+            })
             .collect()
     }
 }

@@ -18,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::chain::{Chain, Sealer};
+pub use self::database::check_format;
 use self::database::{Database, Survives, execute, json};
 pub use self::events::{Selection, Stamp, Subject};
 pub use self::jobs::JobKey;
