@@ -3,13 +3,13 @@
 //! ```text
 //! cli -> protocol <- daemon -> actions -> rules
 //!                                 |
-//!                  store, trees -> executions, git, helper::job
+//!                  store, trees -> executions, git, forge, helper::job
 //!                                      |
 //!                                    egress
 //! ```
 //!
 //! `helper` is the other side of a sandbox wall: the code that reads what agents wrote.
-//! `egress::proxy` is likewise the code that reads what they send.
+//! `egress::proxy` is likewise the code that reads what they send, and `forge::client` what forges do.
 //! `audit`, `error`, `names`, `records` and `state_root` are the vocabulary that all of these share,
 //! and `cancel`, `files`, `parallel`, `patterns` and `tail` their tools.
 
@@ -25,6 +25,7 @@ mod egress;
 mod error;
 mod executions;
 mod files;
+mod forge;
 mod git;
 mod helper;
 mod names;

@@ -39,7 +39,7 @@ fn table() -> (Vec<String>, Vec<(String, Vec<bool>)>) {
 /// Runs `command` on `task`, with whatever else it needs.
 fn attempt(user: &User, command: &str, task: &str, digest: &str) -> Ran {
     let rest = match command {
-        "workspace list" | "doctor" | "shutdown" | "trust" | "cleanup" => String::new(),
+        "workspace list" | "doctor" | "shutdown" | "trust" | "cleanup" | "release" => String::new(),
         "audit log" | "audit verify" | "audit head" | "audit key" => String::new(),
         "workspace add" => "other --repo app=/".into(),
         "workspace update" => "w".into(),

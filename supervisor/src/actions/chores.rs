@@ -1,6 +1,6 @@
 //! What the supervisor does unasked, every few seconds. One round may start before the last ends.
 
-use super::{Context, cleanup, landed, repack};
+use super::{Context, cleanup, following, landed, repack};
 use crate::parallel;
 use crate::rules::callers::Identity;
 
@@ -14,6 +14,7 @@ pub fn do_all(cx: &Context) {
         for error in [
             cleanup::as_chore(cx, &workspace.record),
             landed::watch(cx, workspace),
+            following::as_chore(cx, workspace),
             repack::as_chore(cx, &workspace.record),
         ]
         .into_iter()

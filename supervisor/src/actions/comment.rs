@@ -61,6 +61,7 @@ pub fn comment(
         text,
         uid: caller.uid(),
         agent: caller.agent.clone(),
+        author: None,
     };
     record.task.comment_id = id;
     record.task.comments.push(comment.clone());

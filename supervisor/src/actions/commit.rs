@@ -8,8 +8,8 @@ use crate::error::{Code, Error, Result};
 use crate::git::{Managed, Source};
 use crate::names::{Name, ObjectId};
 use crate::records::{Event, Task};
-use crate::rules::gates;
 use crate::rules::stages::Action;
+use crate::rules::{gates, postings};
 
 /// Repeating it changes nothing.
 pub fn commit(
@@ -24,6 +24,8 @@ pub fn commit(
             .error("the commit message is empty, or holds a NUL", "give one with `-m`"));
     }
     statement::check_message(message)?;
+    // A forge obeys a commit's message too.
+    let message = &if caller.agent.is_some() { postings::inert(message) } else { message.into() };
     let (mut turn, stage) = cx.begin(caller, workspace, name, Action::Commit)?;
     if turn.record.task.stage != stage {
         write(caller, workspace, &mut turn.record, message)?;
@@ -66,9 +68,14 @@ pub(super) fn write(
         let synced = repository.base.commit.as_ref().filter(|_| {
             repository.commit.is_some() && repository.committed_on != repository.base.commit
         });
-        if synced.is_some() || managed.tree_of(tip)? != tree {
+        // So does what a sync took in from the published branch.
+        let theirs = repository
+            .theirs
+            .as_ref()
+            .filter(|it| !managed.holds(repository.base.commit.as_ref(), it));
+        if synced.is_some() || theirs.is_some() || managed.tree_of(tip)? != tree {
             let source = Source::new(&workspace.record.repository(name)?.source, &owner);
-            let parents: Vec<_> = tip.into_iter().chain(synced).collect();
+            let parents: Vec<_> = tip.into_iter().chain(synced).chain(theirs).collect();
             let facts = Facts { base: checkpoint.snapshot(name)?.base.clone(), ..facts.clone() };
             let planned =
                 Commit { tree, parents: parents.iter().copied().cloned().collect(), message };

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use leasehold_policies::{Mode, Narrowing, Policy};
 use parking_lot::{Mutex, RwLock};
 
+use super::following::Followed;
 use super::landed::Watch;
 use super::live::Slot;
 use super::queue::Queue;
@@ -89,6 +90,9 @@ pub(super) struct Shared {
     /// When its retention setting was last applied.
     pub swept: AtomicU64,
     pub watch: Mutex<Watch>,
+    pub followed: Mutex<Followed>,
+    /// Held while a release is made.
+    pub release: Mutex<()>,
     /// The calls that are under way, each with the right that it took.
     pub calls: Arc<Users<(Identity, Right)>>,
 }

@@ -34,7 +34,10 @@ pub fn log(cx: &Context, workspace: &Registered, name: &Name) -> Result<Vec<Entr
             | Approved { .. }
             | SentBack { .. }
             | Committed { .. }
+            | TakenIn { .. }
             | Published { .. }
+            | IssueOpened { .. }
+            | Pull { .. }
             | Merged { .. }
             | Integrated
             | Shelved

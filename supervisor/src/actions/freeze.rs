@@ -6,11 +6,11 @@ use leasehold_policies::Mode;
 
 use super::live::Reader;
 use super::turn::{Record, Turn};
-use super::{Caller, Context, Registered, verify};
+use super::{Caller, Context, Registered, pulls, verify};
 use crate::error::Result;
 use crate::names::Name;
 use crate::records::{Cause, Checkpoint, Decision, Event, Feedback, Stage, Task, Verified};
-use crate::rules::stages::Action;
+use crate::rules::stages::{self, Action};
 use crate::rules::{gates, refusals, texts};
 
 /// Of so many earlier rounds, the findings stay with the task. Its log has them all.
@@ -76,13 +76,19 @@ pub fn back(
 ) -> Result<Task> {
     let note = note.filter(|note| !note.trim().is_empty());
     note.iter().try_for_each(|note| texts::check("note", note, texts::MAX_NOTE))?;
-    let (Turn { mut record, live: _turn }, stage) =
-        cx.begin(caller, workspace, name, Action::Back)?;
+    let (Turn { mut record, live: _turn }, _) = cx.begin(caller, workspace, name, Action::Back)?;
+    let is_followed =
+        record.task.has_open_pull() && pulls::try_to_follow(caller, workspace, &mut record);
+    let stage = stages::next(&record.task, Action::Back)?;
     record.slot.readers.dismiss(Cause::SentBack, |reader| *reader == Reader::Round)?;
     let verified = verify::verification(cx, workspace, &record.task)?.latest();
     record.hand_back(stage, note.clone(), verified)?;
     record.task.failed_rounds = 0;
     record.save(Event::SentBack { note })?;
+    if is_followed {
+        // Its commits must no longer pass for approved.
+        pulls::try_to_follow(caller, workspace, &mut record);
+    }
     Ok(record.task)
 }
 

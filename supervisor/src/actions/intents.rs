@@ -18,7 +18,7 @@ impl Record<'_> {
             let managed = self.cx.managed(&self.task.workspace, name)?;
             if let Some(repository) = self.task.repository_mut(name) {
                 managed.move_branch(&branch, repository.tip(), Some(commit))?;
-                repository.commit = Some(commit.clone());
+                (repository.commit, repository.theirs) = (Some(commit.clone()), None);
                 repository.committed_on.clone_from(&repository.base.commit);
             }
         }

@@ -36,6 +36,8 @@ pub(super) fn watch(cx: &Context, workspace: &Registered) -> Result<()> {
     }
     let may_land = |task: &Task| {
         stages::next(task, Action::Integrate).is_ok()
+            // Its forge is asked instead.
+            && !task.has_open_pull()
             && task.repositories.iter().any(|it| it.commit.is_some())
     };
     let waiting = cx.store.tasks(&registered.name, |stage| {

@@ -6,12 +6,15 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::remotes::Remotes;
 use super::turn::{Record, Turn};
-use super::{Caller, Context, Registered, bases, commit, landed, publish, sync, verify};
+use super::{
+    Caller, Context, Registered, bases, commit, landed, merge_pulls, publish, sync, verify,
+};
 use crate::error::{Cannot, Code, Result};
 use crate::git::{Landing, MergeLock, Source};
 use crate::names::Name;
-use crate::records::{Cause, Event, Stage, Task, TaskRepository, Workspace};
+use crate::records::{Cause, Event, Route, Stage, Task, TaskRepository, Workspace};
 use crate::rules::gates;
 use crate::rules::stages::Action;
 use crate::trees::Target;
@@ -26,6 +29,9 @@ pub fn merge(cx: &Context, caller: &Caller, workspace: &Registered, name: &Name)
         return Ok(turn.record.task);
     }
     check_gates(workspace, &turn.record)?;
+    if turn.record.task.stage == Stage::PrOpen || turn.record.task.has_open_pull() {
+        return merge_pulls::merge(caller, workspace, &mut turn.record).map(|()| turn.record.task);
+    }
     let (_locks, moved) = survey(caller, &workspace.record, &mut turn.record)?;
     if let Some(targets) = moved {
         catch_up(caller, workspace, &mut turn, &targets)?;
@@ -191,7 +197,9 @@ fn land_each(caller: &Caller, workspace: &Workspace, record: &mut Record<'_>) ->
 
     record.advance(Action::Merge, Event::MergeIntended)?;
     // A submodule has no base branch. Its commit only has to be there for its parent to pin.
-    publish::push(caller, workspace, record, |repository| repository.within.is_some())?;
+    publish::push(&Remotes::new(cx, caller, workspace), record, Route::Branches, |repository| {
+        repository.within.is_some()
+    })?;
     for (repository, landing) in landings {
         let name = &repository.name;
         caller.progress(format_args!("merging {name}"));

@@ -140,7 +140,7 @@ fn ground(
 }
 
 /// The task's work as it stands, which `restore` can bring back.
-fn preserve(
+pub(super) fn preserve(
     caller: &Caller,
     workspace: &Registered,
     turn: &mut Turn<'_>,
@@ -256,7 +256,9 @@ fn ancestor(
         .any(|it| it.parent == repository.name);
     let old = snapshot.base.as_ref();
     let commit = commit.filter(|_| !pins && repository.committed_on == snapshot.base);
-    let fork = managed.fork(commit, repository.base.commit.as_ref())?;
+    // Whoever pushed to the branch may have merged a later base into it.
+    let fork = managed
+        .fork(commit.and(repository.theirs.as_ref()).or(commit), repository.base.commit.as_ref())?;
     // A squash leaves no fork.
     let merged = commit.and(repository.merged.as_ref());
     let is_merged_later = merged.is_some() && managed.contains(merged, fork.as_ref())?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::turn::{Manner, Turn};
-use super::{Caller, Context, Registered, merge, task_new};
+use super::{Caller, Context, Registered, following, merge, task_new};
 use crate::error::Result;
 use crate::names::Name;
 use crate::records::{Cause, Event, Stage, Task};
@@ -45,6 +45,9 @@ fn settle(cx: &Context, workspace: &Registered, name: &Name) -> Result<()> {
     if record.task.lease.is_some() && record.task.blocked.is_none() {
         drop(live.quiesce(record, Cause::Recovery, Duration::ZERO)?);
     }
+    if record.task.has_open_pull() {
+        following::start(cx, &record.task);
+    }
     match record.task.stage {
         Stage::Provisioning if record.task.repositories.is_empty() => {
             record.fail_setup("the supervisor stopped while setup ran".into())
@@ -52,6 +55,9 @@ fn settle(cx: &Context, workspace: &Registered, name: &Name) -> Result<()> {
         Stage::Provisioning => task_new::provision(cx, &workspace.record, &mut turn),
         Stage::Verifying => record.end_round(Some("the supervisor stopped".into())),
         Stage::Publishing => record.advance(Action::EndDelivery, Event::DeliveryEnded),
+        Stage::Merging if record.task.has_open_pull() => {
+            record.advance(Action::OpenPullRequests, Event::DeliveryEnded)
+        }
         Stage::Merging => {
             Caller::unasked(cx, TIME_TO_MERGE, |caller| merge::resume(caller, workspace, record))
         }

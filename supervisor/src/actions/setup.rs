@@ -16,7 +16,7 @@ use crate::error::{Cannot, Code, Error, Result};
 use crate::executions::{Launch, Workplace};
 use crate::names::{Digest, Name};
 use crate::parallel;
-use crate::records::{Base, Ending, Event, Outcome, Setup, TaskRepository};
+use crate::records::{Base, Ending, Event, Outcome, Setup, TaskRepository, Verified};
 use crate::store::Subject;
 use crate::trees::Target;
 
@@ -127,7 +127,25 @@ pub(super) fn run(
     setup: &Setup,
     workplace: Workplace,
 ) -> Result<Outcome> {
-    caller.progress("running setup");
+    let Verified { outcome, output } =
+        run_script(cx, caller, workspace, (Mode::Setup, "setup"), &setup.script, workplace)?;
+    if outcome.status == 0 {
+        return Ok(outcome);
+    }
+    let why = format!("setup {}\n{}", outcome.failure(), output.trim_end());
+    Ok(Outcome { ending: Ending::SetupFailed(why), ..outcome })
+}
+
+/// Runs a script that is the workspace's and no task's, which messages call `what`, and fences it.
+pub(super) fn run_script(
+    cx: &Context,
+    caller: &Caller,
+    workspace: &Registered,
+    (mode, what): (Mode, &str),
+    script: &str,
+    workplace: Workplace,
+) -> Result<Verified> {
+    caller.progress(format_args!("running {what}"));
     let subject = Subject::workspace(&workspace.record.name);
     let (output, writer) = io::pipe().cannot("make a pipe")?;
     rustix::fs::fchmod(&writer, 0o602.into()).cannot("open up a pipe")?;
@@ -138,43 +156,38 @@ pub(super) fn run(
     ];
     let launch = Launch {
         policy: &workspace.policy,
-        mode: Mode::Setup,
+        mode,
         uid: workspace.record.uid,
-        argv: ["sh", "-c", &setup.script].map(Into::into).into(),
+        argv: ["sh", "-c", script].map(Into::into).into(),
         // Every task shares the output, so no one caller's variables go into it.
         env: Default::default(),
         stdio,
         ports: Vec::new(),
         ttl: None,
         desk: false,
-        witness: cx.witness(subject.clone(), Mode::Setup, caller.uid()),
+        witness: cx.witness(subject.clone(), mode, caller.uid()),
     };
-    let execution = cx
-        .executions()
-        .start(launch, Some(workplace))?
-        .map_err(|_| Error::failed("setup needs `sh`, which the policy does not expose"))?;
+    let execution = cx.executions().start(launch, Some(workplace))?.map_err(|_| {
+        Error::failed(format_args!("{what} needs `sh`, which the policy does not expose"))
+    })?;
     let (outcome, tail) = thread::scope(|scope| {
         let reader = thread::Builder::new()
-            .spawn_scoped(scope, || tail(output, caller))
+            .spawn_scoped(scope, || tail(output, caller, what))
             .cannot("start a thread")?;
         let outcome = caller.attend(cx, &execution, true, None);
-        let fenced = execution.fence(Duration::ZERO).cannot("fence setup");
+        let fenced = execution.fence(Duration::ZERO).cannot(format_args!("fence {what}"));
         Ok::<_, Error>((fenced.and(outcome)?, reader.join().unwrap_or_default()))
     })?;
     cx.store.note(
         cx.stamp(caller.uid()),
         subject,
-        Event::Executed { mode: Mode::Setup, outcome: outcome.clone() },
+        Event::Executed { mode, outcome: outcome.clone() },
     )?;
-    if outcome.status == 0 {
-        return Ok(outcome);
-    }
-    let why = format!("setup {}\n{}", outcome.failure(), tail.trim_end());
-    Ok(Outcome { ending: Ending::SetupFailed(why), ..outcome })
+    Ok(Verified { outcome, output: tail })
 }
 
 /// Shows the latest line as progress, and returns the end of the output.
-fn tail(mut output: io::PipeReader, caller: &Caller) -> String {
+fn tail(mut output: io::PipeReader, caller: &Caller, what: &str) -> String {
     let (mut kept, mut buffer, mut shown) = (VecDeque::new(), vec![0; 64 << 10], Instant::now());
     while let Ok(count @ 1..) = output.read(&mut buffer) {
         kept.extend(buffer.iter().take(count));
@@ -193,7 +206,7 @@ fn tail(mut output: io::PipeReader, caller: &Caller) -> String {
                 .chars()
                 .take(60)
                 .collect();
-            caller.progress(format_args!("running setup: {line}"));
+            caller.progress(format_args!("running {what}: {line}"));
             shown = Instant::now();
         }
     }

@@ -6,9 +6,10 @@ use std::path::Path;
 use super::{Caller, Context};
 use crate::error::{Code, Result};
 use crate::git::{AsUser, Source};
+use crate::names::Name;
 use crate::parallel;
 use crate::protocol::{RepositorySpec, SubmoduleSpec, WorkspaceSpec};
-use crate::records::{Filter, Follows, Placement, Repository, Settings, Wish, Workspace};
+use crate::records::{Filter, Follows, Placement, Repository, Settings, Workspace};
 use crate::rules::callers::Identity;
 
 /// Above the uids that systemd gives to containers, and below those that are negative to some programs.
@@ -44,6 +45,7 @@ pub(super) fn resolve(
                 source_filters: source.checkout().map(|checkout| checkout.filters()),
             })
         })?;
+    check_release_branch(&spec.settings, &repositories)?;
     spec.submodules.sort_by(|a, b| Path::new(&a.path).cmp(Path::new(&b.path)));
     let mut places: Vec<_> =
         repositories.iter().map(|repository| repository.name.to_string()).collect();
@@ -94,13 +96,13 @@ fn check(spec: &WorkspaceSpec) -> Result<()> {
     {
         return refuse("a workspace has from 1 to 64 repositories", "name each with `--repo`");
     }
-    if [&spec.commands.setup, &spec.commands.verify]
+    if [&spec.commands.setup, &spec.commands.verify, &spec.settings.integration]
         .into_iter()
         .flatten()
         .any(|command| command.trim().is_empty() || command.contains('\0'))
     {
         return refuse(
-            "a setup or verify command is empty, or holds a NUL",
+            "a setup, verify or integration command is empty, or holds a NUL",
             "give a shell command, or leave it out",
         );
     }
@@ -121,10 +123,11 @@ fn check(spec: &WorkspaceSpec) -> Result<()> {
             "write it as in a .gitignore, from the top of a repository, such as /infra or *.tf",
         );
     }
-    if spec.settings.standing.contains(&Wish::Issue) {
+    let is_listed = |name: &&Name| spec.repositories.iter().any(|it| it.name == **name);
+    if let Some(name) = spec.settings.merge_order.iter().find(|name| !is_listed(name)) {
         return refuse(
-            "Leasehold cannot create an issue, so a person has to",
-            "leave `issue` out of `standing`",
+            &format!("the merge order has {name}, which is none of the repositories"),
+            "list their names, as in `--merge-order lib,app`",
         );
     }
     let stores_as_is = |filter: &Filter| filter.clean.is_none() && filter.process.is_none();
@@ -148,6 +151,18 @@ fn check(spec: &WorkspaceSpec) -> Result<()> {
             &format!("a filter is to read {}, which is missing or not a real path", path.display()),
             "give the full path, through no symlink",
         );
+    }
+    Ok(())
+}
+
+fn check_release_branch(settings: &Settings, repositories: &[Repository]) -> Result<()> {
+    let Some(branch) = settings.release_branch.as_deref() else { return Ok(()) };
+    let is_base = repositories.iter().any(|repository| repository.branch() == Some(branch));
+    if is_base || !git2::Reference::is_valid_name(&format!("refs/heads/{branch}")) {
+        return Err(Code::BadRequest.error(
+            format_args!("the release branch {branch:?} is a base branch, or no branch's name"),
+            "tasks go to one and releases to another, as with `--base develop --release-branch master`",
+        ));
     }
     Ok(())
 }

@@ -35,6 +35,7 @@ pub fn status(cx: &Context, workspace: &Registered, task: Task) -> Result<TaskSt
         commit: repository.commit.clone(),
         published: repository.published.clone(),
         merged: repository.merged.clone(),
+        pull: repository.pull.clone(),
         promoted: repository.promoted.clone(),
         git_dir: cx.root.git_dir(&task.workspace, &repository.name).display().to_string(),
     });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::bases::{self, Pick};
 use super::rebuild::{Plan, Rebuilt, rebuild};
 use super::turn::Turn;
-use super::{Caller, Context, Registered};
+use super::{Caller, Context, Registered, theirs};
 use crate::error::{Code, Result};
 use crate::names::Name;
 use crate::records::{Checkpoint, Event, Stage, Task, Wish, Workspace};
@@ -23,6 +23,9 @@ pub fn sync(
     grace: Duration,
 ) -> Result<Task> {
     let (mut turn, _) = cx.begin(caller, workspace, name, Action::Sync)?;
+    if fetch {
+        theirs::take_in(caller, workspace, &mut turn, grace)?;
+    }
     let task = &turn.record.task;
     let targets = latest(cx, caller, &workspace.record, task, fetch)?;
     if !rests_on(task, &targets) {
@@ -139,6 +142,8 @@ pub(super) fn rewind(
             &checkpoint,
         );
         (task.left, task.ended) = (None, None);
+        // Else the next commit would claim someone's work, and leave it out.
+        task.repositories.iter_mut().for_each(|it| it.theirs = None);
         Ok(Event::Rewound { digest: checkpoint.digest })
     })
 }
@@ -183,7 +188,7 @@ pub fn refresh(
 }
 
 /// The task in `stage` with this content, and none of the evidence of its last freeze.
-fn hold(task: &mut Task, stage: Stage, checkpoint: &Checkpoint) {
+pub(super) fn hold(task: &mut Task, stage: Stage, checkpoint: &Checkpoint) {
     task.refreeze(stage, Some(checkpoint.clone()).filter(|_| !stages::is_writable(stage)));
     (task.conflict, task.membership) = (checkpoint.conflict.clone(), checkpoint.membership);
 }

@@ -3,13 +3,13 @@
 
 use super::bases::{self, Pick};
 use super::turn::{Manner, Record, Turn};
-use super::{Caller, Context, Registered, setup};
+use super::{Caller, Context, Registered, issues, setup};
 use crate::error::{Code, Result};
 use crate::git::Source;
 use crate::names::Name;
 use crate::parallel;
 use crate::protocol::NewTask;
-use crate::records::{Event, Purpose, Stage, Task, TaskRepository, Time, Wish, Workspace};
+use crate::records::{Event, Purpose, Stage, Task, TaskRepository, Time, Workspace};
 use crate::rules::stages::{self, Action};
 use crate::rules::{commands, refusals, texts};
 use crate::trees::Target;
@@ -37,8 +37,8 @@ pub fn edit(
     let (Turn { mut record, live: _turn }, _) = cx.begin(caller, workspace, name, Action::Write)?;
     let purpose = texts::purpose(purpose, &workspace.record)?.or(&record.task.purpose);
     if purpose != record.task.purpose {
-        if purpose.issue != record.task.purpose.issue {
-            record.task.requests.remove(&Wish::Issue);
+        if let Some(issue) = purpose.issue.clone() {
+            record.task.link(issue, caller.agent.is_some());
         }
         record.task.purpose = purpose.clone();
         record.save(Event::Described { purpose })?;
@@ -71,8 +71,10 @@ pub(super) fn turn_creating<'a>(
         // A task whose setup failed has nothing but its record.
         failed => {
             let purpose = purpose.or(&failed.map(|task| task.purpose).unwrap_or_default());
+            let purpose = issues::read(cx, caller, record, purpose)?;
             let expiry = || lifetime.map(|time| cx.now().saturating_add(time));
-            let task = Task { purpose, expires: expiry(), ..Task::new(record, &name) };
+            let mut task = Task { purpose, expires: expiry(), ..Task::new(record, &name) };
+            task.delivery.issue_stays_open = caller.agent.is_some() && task.purpose.issue.is_some();
             let mut turn = place.with(cx, task, caller.uid());
             let shared = cx.shared.get(record.name.clone());
             let _layers_stay = shared.layers.read();

@@ -36,6 +36,7 @@ pub(super) fn request(
         (Wish::Publish, true) => {
             ("The task will be published once it is approved and committed.", false)
         }
+        (Wish::Issue, true) => ("The task will get an issue with its pull requests.", false),
         _ => ("That is held for a person to decide.", false),
     })
 }
@@ -89,7 +90,7 @@ pub fn after_commit(cx: &Context, caller: &Caller, workspace: &Registered, task:
     if !stands(workspace, &task, Wish::Publish) {
         return task;
     }
-    publish::publish(cx, caller, workspace, &task.name).unwrap_or_else(|error| {
+    publish::as_usual(cx, caller, workspace, &task).unwrap_or_else(|error| {
         caller.note(format_args!("its writer asked for it to be published, which failed: {error}"));
         task
     })

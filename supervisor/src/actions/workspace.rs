@@ -148,6 +148,7 @@ pub(super) fn info(
     WorkspaceInfo {
         name,
         owner: owner.name,
+        forges: owner.forges,
         repositories,
         setup: commands.setup,
         verify: commands.verify,

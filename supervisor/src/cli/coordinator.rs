@@ -19,6 +19,7 @@ use super::{mcp, stdio};
 use crate::error::{Cannot, Result};
 use crate::names::Name;
 use crate::protocol::{self, LeaseTerms, Reply, Request};
+use crate::rules::postings;
 use crate::{cancel, tail};
 
 const INSTRUCTIONS: &str = "These tools coordinate the tasks of one Leasehold workspace. `run` \
@@ -28,8 +29,8 @@ const INSTRUCTIONS: &str = "These tools coordinate the tasks of one Leasehold wo
 /// A command that is not listed is no tool, so a new one is kept out until someone has judged it.
 /// `uncomment` is not, since it could remove a person's finding.
 const TOOLS: &str = "status log events wait why diff logs task run stop renew promote freeze \
-    inspect review verify ask done comment back sync abort commit publish decline shelve drop \
-    restore recover cleanup index";
+    inspect review verify ask done comment back sync abort commit publish feedback decline \
+    shelve drop restore recover cleanup index";
 /// The arguments that delete work, read the host's files or stdin, or listen on the host; and
 /// those that mean nothing here.
 const WITHHELD: &str = "force requirements_file port detach headless binary named";
@@ -140,7 +141,8 @@ impl Call<'_> {
             Command::Task(command) => command.request()?,
             // The reason goes into the record, and into the commit's statement.
             Command::Lifecycle(LifecycleCommand::Pass { task, message }) => {
-                let why = message.map(|why| format!(": {why}")).unwrap_or_default();
+                let why =
+                    message.map(|why| format!(": {}", postings::inert(&why))).unwrap_or_default();
                 let reason = Some(format!("by an agent, through MCP{why}"));
                 Request::Pass { task: task.parse()?, reason }
             }

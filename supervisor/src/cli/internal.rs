@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::error::{Cannot, Result};
-use crate::{egress, git, helper};
+use crate::{egress, forge, git, helper};
 
 /// `None` if the arguments name no such role.
 pub fn main(arguments: &[OsString]) -> Option<ExitCode> {
@@ -16,6 +16,7 @@ pub fn main(arguments: &[OsString]) -> Option<ExitCode> {
         }
         ("internal", "helper", []) => helper::main(),
         ("internal", "proxy", []) => egress::proxy::main(),
+        ("internal", "forge", []) => forge::client::main(),
         ("internal", "upload-pack", [path]) => {
             Err(git::serve_upload_pack(Path::new(path))).cannot("run git upload-pack")
         }

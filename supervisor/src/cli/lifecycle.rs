@@ -4,7 +4,8 @@ use clap::Subcommand;
 
 use super::args::Grace;
 use crate::error::Result;
-use crate::protocol::{NewComment, Request};
+use crate::protocol::{NewComment, Publication, Request};
+use crate::records::Issue;
 
 #[derive(Subcommand)]
 pub enum LifecycleCommand {
@@ -71,15 +72,28 @@ pub enum LifecycleCommand {
         #[arg(short, long, allow_hyphen_values = true)]
         message: String,
     },
-    /// Fast-forward each source's base branch to the committed task
+    /// Fast-forward each source's base branch to the committed task, or merge its pull requests
     Merge { task: String },
-    /// Push the committed task's branches to their sources
+    /// Push the committed task's branches, and open or update a pull request for each
     Publish {
         task: String,
-        /// Open no pull request; this version cannot
-        #[arg(long, required = true)]
+        /// Only push, to each source, which need not be on a forge
+        #[arg(long, conflicts_with_all = ["issue", "new_issue"])]
         no_pr: bool,
+        /// Link this issue; REPO may also be OWNER/NAME
+        #[arg(long, value_parser = super::task::issue, value_name = "[REPO#]NUMBER")]
+        issue: Option<Issue>,
+        /// Create an issue for the task, if it has none
+        #[arg(long, conflicts_with = "issue")]
+        new_issue: bool,
+        /// Create it in this repository [default: the one that is merged first]
+        #[arg(long, requires = "new_issue", value_name = "REPO")]
+        issue_in: Option<String>,
     },
+    /// Ask the forge now for the comments, checks and merges of the task's pull requests
+    Feedback { task: String },
+    /// Test the base branches together, and on a pass propose just those revisions for release
+    Release,
     /// Turn down what the task's writers have asked for
     Decline { task: String },
     /// Pause a task, and free its mounts
@@ -134,7 +148,15 @@ impl LifecycleCommand {
             Self::Commit { task, message } => Request::Commit { task: task.parse()?, message },
             Self::Decline { task } => Request::Decline { task: task.parse()? },
             Self::Merge { task } => Request::Merge { task: task.parse()? },
-            Self::Publish { task, .. } => Request::Publish { task: task.parse()? },
+            Self::Publish { task, no_pr, issue, new_issue, issue_in } => {
+                let issue_in = issue_in.map(|name| name.parse()).transpose()?;
+                Request::Publish {
+                    task: task.parse()?,
+                    how: Publication { no_pr, issue, new_issue, issue_in },
+                }
+            }
+            Self::Feedback { task } => Request::Feedback { task: task.parse()? },
+            Self::Release => Request::Release,
             Self::Shelve { task, grace } => {
                 Request::Shelve { task: task.parse()?, grace: grace.grace }
             }

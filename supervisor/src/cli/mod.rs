@@ -9,6 +9,7 @@ mod describe;
 mod diff;
 mod drive;
 mod files;
+mod forges;
 mod grants;
 mod history;
 mod index;

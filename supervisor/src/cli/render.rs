@@ -177,6 +177,7 @@ fn in_words(reply: &Reply, failed: bool) -> Result<(String, Option<String>)> {
         Reply::Comment(comment) => (format!("comment {}\n", describe::comment(comment)), None),
         Reply::Checkpoint(checkpoint) => (format!("{}\n", checkpoint.digest), None),
         Reply::Opened(path) => (format!("{}\n", line(path)), None),
+        Reply::Release(release) => (describe::release(release), None),
         Reply::Cleanup(info) => (describe::cleanup(info), step("leasehold cleanup", info.dry_run)),
         Reply::Denials(denials) => (describe_denials(denials), None),
         Reply::Key(key) => (key.pem.clone(), None),

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::args::duration;
-use crate::records::{Settings, Wish};
+use crate::names::Name;
+use crate::records::{MergeMethod, Settings, Wish};
 
 #[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +38,18 @@ pub struct SettingsArgs {
     /// How long a task that has ended keeps its worktree [default: 7d]
     #[arg(long, value_parser = duration, value_name = "TIME")]
     pub retention: Option<Duration>,
+    /// How the forge is to merge pull requests [default: merge]
+    #[arg(long, value_name = "METHOD")]
+    pub merge_method: Option<MergeMethod>,
+    /// The repositories whose pull requests are merged first [default: by name]
+    #[arg(long, num_args = 0..=1, value_delimiter = ',', value_parser = name, value_name = "REPO")]
+    pub merge_order: Option<Vec<Name>>,
+    /// The branch to which `release` proposes the base branches
+    #[arg(long, value_name = "BRANCH")]
+    pub release_branch: Option<String>,
+    /// The shell command that must pass before a release [default: the verify command]
+    #[arg(long, value_name = "CMD")]
+    pub integration: Option<String>,
 }
 
 impl SettingsArgs {
@@ -52,6 +65,10 @@ impl SettingsArgs {
             standing: self.standing.or(earlier.standing),
             protected_path: [earlier.protected_path, self.protected_path].concat(),
             retention: self.retention.or(earlier.retention),
+            merge_method: self.merge_method.or(earlier.merge_method),
+            merge_order: self.merge_order.or(earlier.merge_order),
+            release_branch: self.release_branch.or(earlier.release_branch),
+            integration: self.integration.or(earlier.integration),
         }
     }
 
@@ -72,8 +89,16 @@ impl SettingsArgs {
             standing: self.standing.unwrap_or(usual.standing),
             protected_paths: usual.protected_paths.into_iter().chain(own).collect(),
             retention: self.retention.unwrap_or(usual.retention),
+            merge_method: self.merge_method.unwrap_or_default(),
+            merge_order: self.merge_order.unwrap_or_default(),
+            release_branch: self.release_branch,
+            integration: self.integration,
         }
     }
+}
+
+fn name(text: &str) -> Result<Name, String> {
+    text.trim().parse().map_err(|error: crate::error::Error| error.message)
 }
 
 /// For a time in a file.

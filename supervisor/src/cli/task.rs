@@ -52,7 +52,7 @@ pub struct PurposeArgs {
     /// Read the requirements from a file, or with `-` from stdin
     #[arg(long, conflicts_with = "requirements", value_name = "FILE")]
     requirements_file: Option<PathBuf>,
-    /// The issue that it is for; REPO may also be OWNER/NAME
+    /// The issue that it is for, whose text is a new task's requirements; REPO may also be OWNER/NAME
     #[arg(long, value_parser = issue, value_name = "[REPO#]NUMBER")]
     issue: Option<Issue>,
 }
@@ -114,7 +114,7 @@ fn requirements(path: PathBuf) -> Result<String> {
     })
 }
 
-fn issue(text: &str) -> Result<Issue, String> {
+pub fn issue(text: &str) -> Result<Issue, String> {
     let (repository, number) = text.trim().rsplit_once('#').unwrap_or(("", text.trim()));
     let number = number
         .parse::<std::num::NonZeroU64>()

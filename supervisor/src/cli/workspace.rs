@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::client::{self, Client};
 use super::init::Owner;
 use super::settings::SettingsArgs;
-use super::{files, index};
+use super::{files, forges, index};
 use crate::error::{Cannot, Code, Error, Result};
 use crate::names::Name;
 use crate::protocol::{Reply, RepositorySpec, Request, SubmoduleSpec, WorkspaceSpec};
-use crate::records::{Agent, Commands, Filter, User, Wish};
+use crate::records::{Agent, Commands, Filter, MergeMethod, User, Wish};
 
 /// The supervisor keeps these, so that `workspace update` can start from them.
 #[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
@@ -46,6 +46,9 @@ pub struct WorkspaceArgs {
     /// Who may use it without sudo, and as whom git fetches, signs and pushes [default: whoever ran sudo]
     #[arg(long, value_name = "USER")]
     owner: Option<String>,
+    /// A github, gitea or forgejo server that has the repositories; `none` drops earlier ones
+    #[arg(long, value_name = "KIND[=URL][,token-file=FILE]")]
+    forge: Vec<String>,
     /// A policy file [default: the built-in `default`]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -78,6 +81,8 @@ struct WorkspaceFile {
     agents: Vec<PathBuf>,
     indexes: Vec<PathBuf>,
     owner: Option<String>,
+    #[serde(alias = "forge")]
+    forges: Vec<String>,
     policy: Option<PathBuf>,
     // As in `SettingsArgs`: `serde(flatten)` would lose the lines of errors.
     verify_slots: Option<u32>,
@@ -90,6 +95,10 @@ struct WorkspaceFile {
     protected_paths: Vec<String>,
     #[serde(deserialize_with = "super::settings::time")]
     retention: Option<std::time::Duration>,
+    merge_method: Option<MergeMethod>,
+    merge_order: Option<Vec<Name>>,
+    release_branch: Option<String>,
+    integration: Option<String>,
 }
 
 impl WorkspaceArgs {
@@ -99,7 +108,7 @@ impl WorkspaceArgs {
 
     pub fn add(self) -> Result<Request> {
         let Owner { uid, gid, name, home, .. } = Owner::from_environment()?;
-        Self { invoker: Some(User { uid, gid, name, home }), ..self.anchored()? }
+        Self { invoker: Some(User::new(uid, gid, name, home)), ..self.anchored()? }
             .spec()
             .map(Request::WorkspaceAdd)
     }
@@ -136,6 +145,7 @@ impl WorkspaceArgs {
             filter: [old.filter, new.filter].concat(),
             index: [old.index, new.index].concat(),
             owner: new.owner.or(old.owner),
+            forge: [old.forge, new.forge].concat(),
             policy: new.policy.or(old.policy),
             agent: [old.agent, new.agent].concat(),
             settings: new.settings.over(old.settings),
@@ -157,6 +167,7 @@ impl WorkspaceArgs {
             }
         }
         self.agent.iter_mut().for_each(|path| *path = files::absolute_file(path));
+        self.forge.iter_mut().for_each(|text| *text = forges::anchored(text));
         self.index.iter_mut().for_each(|path| *path = index::absolute(path));
         let [policy, file] =
             [&self.policy, &self.file].map(|path| path.as_deref().map(files::absolute));
@@ -197,7 +208,14 @@ impl WorkspaceArgs {
             standing: file.standing,
             protected_path: file.protected_paths,
             retention: file.retention,
+            merge_method: file.merge_method,
+            merge_order: file.merge_order,
+            release_branch: file.release_branch,
+            integration: file.integration,
         };
+        let policy = self.policy.or(file.policy.map(|path| files::beside(beside, path)));
+        let policy = files::policy(policy.as_deref())?;
+        let forges = forges::forges(&[file.forges, self.forge].concat(), beside, &policy)?;
         Ok(Box::new(WorkspaceSpec {
             name: name.parse()?,
             repositories: repos
@@ -205,7 +223,7 @@ impl WorkspaceArgs {
                 .map(|text| repository(text, beside, base.clone()))
                 .collect::<Result<_>>()?,
             submodules: submodules.into_values().collect(),
-            owner: user(self.owner.or(file.owner), self.invoker)?,
+            owner: User { forges, ..user(self.owner.or(file.owner), self.invoker)? },
             commands: Commands {
                 setup: self.setup.or(file.setup),
                 setup_inputs: [file.setup_inputs, self.setup_input].concat(),
@@ -215,9 +233,7 @@ impl WorkspaceArgs {
             agents: agents.into_values().collect(),
             filters: file.filter,
             indexers: index::indexers(beside, &[file.indexes, self.index].concat())?,
-            policy: files::policy(
-                self.policy.or(file.policy.map(|path| files::beside(beside, path))).as_deref(),
-            )?,
+            policy,
             origin,
         }))
     }
@@ -296,10 +312,8 @@ fn user(named: Option<String>, invoker: Option<User>) -> Result<User> {
         |uid| nix::unistd::User::from_uid(uid.into()),
     );
     match (listed.ok().flatten(), uid) {
-        (Some(user), _) => {
-            Ok(User { uid: user.uid.into(), gid: user.gid.into(), name: user.name, home: user.dir })
-        }
-        (None, Some(uid)) => Ok(User { uid, gid: uid, name: named, home: "/nonexistent".into() }),
+        (Some(user), _) => Ok(User::new(user.uid.into(), user.gid.into(), user.name, user.dir)),
+        (None, Some(uid)) => Ok(User::new(uid, uid, named, "/nonexistent".into())),
         (None, None) => Err(Code::NotFound
             .error(format_args!("there is no user {named:?}"), "give a user's name, or a uid")),
     }

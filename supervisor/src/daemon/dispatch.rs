@@ -116,7 +116,9 @@ pub fn dispatch(
             let committed = commit::commit(cx, caller, w()?, &task, &message)?;
             shown(Ok(wishes::after_commit(cx, caller, w()?, committed)))
         }
-        Publish { task } => shown(publish::publish(cx, caller, w()?, &task)),
+        Publish { task, how } => shown(publish::publish(cx, caller, w()?, &task, how)),
+        Feedback { task } => shown(pulls::feedback(cx, caller, w()?, &task)),
+        Release => release::release(cx, caller, w()?).map(|it| Reply::Release(it.into())),
         Decline { task } => shown(wishes::decline(cx, caller, w()?, &task)),
         Merge { task } => shown(merge::merge(cx, caller, w()?, &task)),
 

@@ -18,6 +18,17 @@ impl Transport {
         owner: u32,
         commit: &ObjectId,
     ) -> Result<()> {
+        self.fetch_lfs_since(managed, source, owner, (Some(commit), commit))
+    }
+
+    /// The same for any `commit`, from the server that `base` names.
+    pub fn fetch_lfs_since(
+        &self,
+        managed: &Managed,
+        source: &Source<'_>,
+        owner: u32,
+        (base, commit): (Option<&ObjectId>, &ObjectId),
+    ) -> Result<()> {
         let exchange = Exchange::filled(&self.exchanges, managed, &source.user, |files| {
             match source.objects().filter(|_| source.user.uid != owner) {
                 // Only the owner may read the managed repository.
@@ -26,7 +37,7 @@ impl Transport {
             }
         })?;
         let fetch = ["fetch", "--include=", "--exclude="];
-        lfs(&exchange, source, Some(commit), commit, &fetch).map_err(|error| {
+        lfs(&exchange, source, base, commit, &fetch).map_err(|error| {
             error.with_hint(
                 "the lfs filter needs git-lfs under /usr, and a source that has the objects: \
                  try `git lfs fetch` there",

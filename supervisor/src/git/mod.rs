@@ -16,6 +16,7 @@ mod objects;
 mod owner;
 mod packs;
 pub mod program;
+mod publishing;
 mod source;
 mod transport;
 

@@ -1,14 +1,14 @@
 //! Running git as a user, with their configuration, SSH agent and credential helpers.
 
 use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::records::User;
+use crate::records::{Forge, User};
 
 /// The variables by which a caller's shell may have pointed git at some other repository.
 const REPOSITORY_VARIABLES: [&str; 7] = [
@@ -31,6 +31,8 @@ pub struct AsUser {
     groups: Vec<u32>,
     /// Reaches only processes that have become that user.
     env: BTreeMap<String, String>,
+    /// Settings that have git sign in to forges with their token files.
+    sign_in: Vec<String>,
 }
 
 impl AsUser {
@@ -64,6 +66,7 @@ impl AsUser {
             gid: user.gid,
             groups: groups.into_iter().flatten().map(Into::into).collect(),
             env,
+            sign_in: user.forges.iter().filter_map(sign_in).flatten().collect(),
         }
     }
 
@@ -76,22 +79,25 @@ impl AsUser {
                 gid: found.gid(),
                 groups: Vec::new(),
                 env: [("PATH".into(), PATH.into())].into(),
+                sign_in: Vec::new(),
             },
             _ => self.clone(),
         }
     }
 
+    /// Any program as this user, with no terminal.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).env("GIT_TERMINAL_PROMPT", "0").current_dir("/");
+        leasehold_sandbox::run_as(&mut command, self.uid, self.gid, &self.groups);
+        command
+    }
+
     /// Git in `folder`, which it enters with this user's rights, and does not look above.
     pub fn git(&self, folder: &Path) -> Command {
-        let mut git = Command::new("git");
-        git.env_clear()
-            .envs(&self.env)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("GIT_OPTIONAL_LOCKS", "0");
-        git.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder))
-            .current_dir("/")
-            .arg("-C")
-            .arg(folder);
+        let mut git = self.command("git");
+        git.env("GIT_OPTIONAL_LOCKS", "0");
+        git.env("GIT_CEILING_DIRECTORIES", folder.parent().unwrap_or(folder)).arg("-C").arg(folder);
         git.args([
             "-c",
             "core.hooksPath=/dev/null",
@@ -102,7 +108,17 @@ impl AsUser {
             "-c",
             "maintenance.auto=false",
         ]);
-        leasehold_sandbox::run_as(&mut git, self.uid, self.gid, &self.groups);
+        git.args(self.sign_in.iter().flat_map(|setting| ["-c", setting]));
         git
     }
+}
+
+/// The token goes from its file to git by a pipe, and is in no argument or variable. The empty
+/// setting drops the user's own helpers for this forge, which would otherwise store it.
+fn sign_in(Forge { url, token_file, .. }: &Forge) -> Option<[String; 2]> {
+    let path = token_file.as_ref()?.to_str()?.replace('\'', r"'\''");
+    let print =
+        format!("printf 'username=token\\npassword='; LC_ALL=C tr -cd '!-~' <'{path}'; echo");
+    let helper = format!("!answer() {{ [ \"$1\" != get ] || {{ {print}; }}; }}; answer");
+    Some(["", &helper].map(|value| format!("credential.{url}.helper={value}")))
 }

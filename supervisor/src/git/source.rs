@@ -50,6 +50,12 @@ impl<'a> Source<'a> {
             .map(|path| Checkout { path, user: &self.user })
     }
 
+    /// If it is a checkout, the URL of its `origin`: as it is written, and then as git rewrites it.
+    pub fn origins(&self) -> impl Iterator<Item = String> {
+        let questions = [["config", "--get", "remote.origin.url"], ["remote", "get-url", "origin"]];
+        questions.into_iter().filter_map(|ask| self.checkout().and_then(|_| self.ask_locally(&ask)))
+    }
+
     /// The branch on which tasks are based: `named`, or else the source's default branch.
     pub fn base_branch(&self, named: Option<&str>) -> Result<String> {
         let listed = self.list(&["HEAD", "refs/heads/*", "refs/remotes/origin/HEAD"])?;
@@ -159,10 +165,8 @@ impl<'a> Source<'a> {
 
     pub(super) fn unwritable(&self, error: Error) -> Error {
         let said = error.message.replace(self.location, &self.to_string());
-        Code::Conflict.error(
-            format_args!("cannot push to {self}: {said}"),
-            "nothing there was overwritten: mend the cause, and run this again",
-        )
+        let (code, hint) = super::publishing::diagnose(&said);
+        code.error(format_args!("cannot push to {self}: {said}"), hint)
     }
 
     pub(super) fn unreadable(&self, error: Error) -> Error {

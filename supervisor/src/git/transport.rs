@@ -69,17 +69,6 @@ impl Transport {
         )
     }
 
-    /// Pushes `commit` to `branch` of the source, which it must only move forward.
-    pub fn push(
-        &self,
-        managed: &Managed,
-        source: &Source<'_>,
-        commit: &ObjectId,
-        branch: &str,
-    ) -> Result<()> {
-        self.push_with(managed, source, commit, branch, &[])
-    }
-
     pub(super) fn push_with(
         &self,
         managed: &Managed,

@@ -179,6 +179,8 @@ pub struct Rebase {
     pub ancestor: ObjectId,
     pub base: Option<ObjectId>,
     pub base_tree: ObjectId,
+    /// A tree to merge in place of the base, which then is the one that the snapshot has.
+    pub theirs: Option<ObjectId>,
     pub protected: Protected,
     pub at: Time,
 }

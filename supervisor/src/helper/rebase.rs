@@ -12,11 +12,13 @@ use crate::names::ObjectId;
 use crate::records::Snapshot;
 
 pub fn run(objects: &Objects, job: &Rebase) -> Result<Rebased> {
-    let (old, ancestor, theirs) = (&job.snapshot, job.ancestor.oid()?, job.base_tree.oid()?);
+    let (old, ancestor) = (&job.snapshot, job.ancestor.oid()?);
+    let theirs = job.theirs.as_ref().unwrap_or(&job.base_tree).oid()?;
     let ThreeWay { tree, unmerged } = three_way::merge(objects, ancestor, old.tree.oid()?, theirs)?;
 
     // The new HEAD holds the new base, or the agent's `git stash` or `git reset --hard` would undo it.
     let (head, index) = match old.head.as_ref().filter(|_| old.head != old.base) {
+        _ if job.theirs.is_some() => (old.head.clone(), old.index.oid()?),
         None => (job.base.clone(), theirs),
         Some(head) => {
             let committed = objects.tree_of(head.oid()?)?;

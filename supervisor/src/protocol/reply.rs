@@ -51,6 +51,7 @@ pub enum Reply {
     Logged,
     /// A folder of the host.
     Opened(String),
+    Release(Box<crate::records::Release>),
     Cleanup(CleanupInfo),
     Denials(Denials),
     Key(KeyInfo),
@@ -72,6 +73,7 @@ pub struct WorkspaceInfo {
     pub name: Name,
     pub owner: String,
     pub repositories: Vec<RepositoryInfo>,
+    pub forges: Vec<crate::records::Forge>,
     pub setup: Option<String>,
     pub verify: Option<String>,
     /// The revision of `repositories`.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Command, EntryFilter, LeaseTerms, WorkspaceSpec};
 use crate::audit::Envelope;
 use crate::names::{Digest, Name};
-use crate::records::{Grantee, Purpose, Role, Stage};
+use crate::records::{Grantee, Issue, Purpose, Role, Stage};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Call {
@@ -160,7 +160,13 @@ pub enum Request {
     },
     Publish {
         task: Name,
+        how: Publication,
     },
+    /// Asks the forge about the task's pull requests now.
+    Feedback {
+        task: Name,
+    },
+    Release,
     Drop {
         task: Name,
     },
@@ -268,4 +274,17 @@ pub struct NewComment {
     pub path: String,
     pub line: u64,
     pub text: String,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Publication {
+    /// Only push, to each source.
+    pub no_pr: bool,
+    /// To link, as in [`NewTask`].
+    pub issue: Option<Issue>,
+    /// Create one, if the task has none.
+    pub new_issue: bool,
+    /// Where. `None` for the repository that is merged first.
+    pub issue_in: Option<Name>,
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::{Digest, Name, ObjectId};
 use crate::records::{
-    Approval, Checkpoint, Comment, Feedback, Lease, Outcome, Pass, Purpose, Stage, Time, Verdict,
-    Verified, Wish,
+    Approval, Checkpoint, Comment, Feedback, Lease, Outcome, Pass, Pull, Purpose, Stage, Time,
+    Verdict, Verified, Wish,
 };
 
 /// Some of the fields of [`TaskStatus`].
@@ -106,6 +106,7 @@ pub struct RepositoryStatus {
     pub commit: Option<ObjectId>,
     pub published: Option<ObjectId>,
     pub merged: Option<ObjectId>,
+    pub pull: Option<Pull>,
     pub promoted: Vec<String>,
     pub git_dir: String,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Commands, Grant, Repository, Settings, Workspace, without_credentials};
+use super::{Commands, Forge, Grant, Repository, Settings, Workspace, without_credentials};
 use crate::names::Digest;
 
 /// Whoever may read the workspace reads this. Its policy's digest is in the entry itself.
@@ -10,6 +10,8 @@ use crate::names::Digest;
 pub struct Configuration {
     pub owner: u32,
     pub repositories: Vec<Repository>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forges: Vec<Forge>,
     pub commands: Commands,
     pub settings: Settings,
     pub grants: Vec<Grant>,
@@ -29,6 +31,7 @@ impl Configuration {
         Self {
             owner: workspace.owner.uid,
             repositories: workspace.repositories.iter().map(shown).collect(),
+            forges: workspace.owner.forges.clone(),
             commands: workspace.commands.clone(),
             settings: workspace.settings.clone(),
             grants: workspace.grants.clone(),

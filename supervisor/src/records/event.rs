@@ -4,8 +4,8 @@ use leasehold_policies::Mode;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Checkpoint, Comment, Configuration, Denial, Grant, Grantee, Lease, Outcome, Pass,
-    Purpose, Stage, Time, Verdict, Wish,
+    Approval, Checkpoint, Comment, Configuration, Denial, Grant, Grantee, Issue, Lease, Outcome,
+    Pass, Pull, Purpose, Stage, Time, Verdict, Wish,
 };
 use crate::names::{Digest, Name, ObjectId};
 
@@ -140,6 +140,11 @@ pub enum Event {
         checkpoint: Checkpoint,
         carried: Vec<Approval>,
     },
+    /// By a sync: what someone else had pushed to the task's branches.
+    TakenIn {
+        checkpoint: Checkpoint,
+        commits: Vec<(Name, ObjectId)>,
+    },
     Refreshed {
         checkpoint: Checkpoint,
     },
@@ -160,6 +165,23 @@ pub enum Event {
         repository: Name,
         commit: ObjectId,
     },
+    IssueOpened {
+        issue: Issue,
+    },
+    /// A task's or a release's pull request was opened, or has changed.
+    Pull {
+        repository: Name,
+        pull: Pull,
+    },
+    /// These two are of commit statuses.
+    Reporting {
+        repository: Name,
+        commit: ObjectId,
+    },
+    Reported {
+        repository: Name,
+        commit: ObjectId,
+    },
     MergeIntended,
     /// `by_hand` if Leasehold only found it so.
     Merged {
@@ -167,9 +189,21 @@ pub enum Event {
         commit: ObjectId,
         by_hand: bool,
     },
-    /// A merge or a publish is over, and has left the task `committed`.
+    /// A merge or a publish is over, and has left the task `committed` or `pr-open`.
     DeliveryEnded,
     Integrated,
+
+    ReleaseIntended {
+        digest: Digest,
+        revisions: Vec<(Name, ObjectId)>,
+    },
+    ReleaseTested {
+        digest: Digest,
+        outcome: Outcome,
+    },
+    ReleaseEnded {
+        digest: Digest,
+    },
 
     Shelved,
     Dropped,
@@ -202,6 +236,7 @@ impl Event {
             Self::Frozen { checkpoint }
             | Self::Preserved { checkpoint }
             | Self::Synced { checkpoint, .. }
+            | Self::TakenIn { checkpoint, .. }
             | Self::Refreshed { checkpoint } => Some(checkpoint),
             _ => None,
         }

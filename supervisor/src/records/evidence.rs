@@ -40,11 +40,15 @@ pub struct Comment {
     /// The checkpoint whose line it is.
     pub digest: Digest,
     pub repository: Name,
+    /// Empty, and 0, for a remark on a whole pull request.
     pub path: String,
     pub line: u64,
     pub text: String,
     pub uid: u32,
     pub agent: Option<Name>,
+    /// Who wrote it on the forge, if it came from there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 /// Why a checkpoint was sent back.
@@ -54,6 +58,20 @@ pub struct Feedback {
     pub note: Option<String>,
     pub comments: Vec<Comment>,
     pub verify: Option<Verified>,
+}
+
+impl Comment {
+    /// What it is on. Any text from outside in this is escaped.
+    pub fn place(&self) -> String {
+        let Self { repository, path, line, author, .. } = self;
+        let by =
+            author.as_ref().map(|who| format!(", by {}", who.escape_debug())).unwrap_or_default();
+        match (path.escape_debug(), line) {
+            _ if path.is_empty() => format!("the pull request of {repository}{by}"),
+            (path, 0) => format!("{repository}/{path}{by}"),
+            (path, line) => format!("{repository}/{path}:{line}{by}"),
+        }
+    }
 }
 
 impl Verified {

@@ -8,8 +8,8 @@ use leasehold_policies::Narrowing;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Approval, Base, Checkpoint, Comment, Conflict, Feedback, Outcome, Pass, Placement, Repository,
-    Setup, Stage, Supplied, Time, Verdict, Wish, Workspace,
+    Approval, Base, Checkpoint, Comment, Conflict, Delivery, Feedback, Outcome, Pass, Placement,
+    Pull, Repository, Setup, Stage, Supplied, Time, Verdict, Wish, Workspace,
 };
 use crate::names::{Name, ObjectId};
 
@@ -83,6 +83,8 @@ pub struct Task {
     pub committing: Vec<(Name, ObjectId)>,
     /// The intent of a rebuild that is under way: `repositories` as they were before it.
     pub rebuilding: Option<Vec<TaskRepository>>,
+    #[serde(default)]
+    pub delivery: Delivery,
 }
 
 /// What a task is for.
@@ -119,6 +121,10 @@ pub struct TaskRepository {
     pub published: Option<ObjectId>,
     /// The latest of those commits whose change reached the base branch.
     pub merged: Option<ObjectId>,
+    /// Someone else's commit on the published branch, which the task holds and no commit does yet.
+    pub theirs: Option<ObjectId>,
+    /// The latest.
+    pub pull: Option<Pull>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -180,6 +186,7 @@ impl Task {
             failed_rounds: 0,
             committing: Vec::new(),
             rebuilding: None,
+            delivery: Delivery::default(),
         }
     }
 
@@ -223,6 +230,18 @@ impl Task {
             self.repositories.iter().all(is_base)
                 || self.earlier.last().is_some_and(|it| it.digest == checkpoint.digest)
         })
+    }
+
+    pub fn has_open_pull(&self) -> bool {
+        self.repositories.iter().any(|it| it.pull.as_ref().is_some_and(Pull::is_open))
+    }
+
+    /// Makes `issue` the task's, in place of any that it has or is to get.
+    pub fn link(&mut self, issue: Issue, by_agent: bool) {
+        if self.purpose.issue.replace(issue.clone()) != Some(issue) {
+            (self.delivery.issue_stays_open, self.delivery.new_issue) = (by_agent, None);
+            self.requests.remove(&Wish::Issue);
+        }
     }
 
     pub fn shown_stage(&self) -> Stage {
@@ -269,6 +288,8 @@ impl TaskRepository {
             committed_on: None,
             published: None,
             merged: None,
+            theirs: None,
+            pull: None,
         }
     }
 

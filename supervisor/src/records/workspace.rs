@@ -7,7 +7,7 @@ use std::time::Duration;
 use leasehold_policies::Sources;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Grant, Wish};
+use super::{Agent, Forge, Grant, MergeMethod, Wish};
 use crate::error::{Code, Result};
 use crate::names::{Digest, Name};
 
@@ -43,6 +43,9 @@ pub struct User {
     pub gid: u32,
     pub name: String,
     pub home: PathBuf,
+    /// Where they sign in, as a workspace's owner.
+    #[serde(default)]
+    pub forges: Vec<Forge>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +95,15 @@ pub struct Settings {
     pub protected_paths: Vec<String>,
     /// How long a task that has ended keeps its worktree.
     pub retention: Duration,
+    #[serde(default)]
+    pub merge_method: MergeMethod,
+    /// The repositories whose pull requests are merged first.
+    #[serde(default)]
+    pub merge_order: Vec<Name>,
+    /// Where `release` proposes the base branches to go.
+    pub release_branch: Option<String>,
+    /// The shell command that a release must pass, in place of the verify command.
+    pub integration: Option<String>,
 }
 
 /// Files that tell an agent, a CI system or Leasehold what to run or whom to ask.
@@ -121,6 +133,10 @@ impl Default for Settings {
             standing: Vec::new(),
             protected_paths: PROTECTED.split_whitespace().map(str::to_owned).collect(),
             retention: Duration::from_hours(7 * 24),
+            merge_method: MergeMethod::default(),
+            merge_order: Vec::new(),
+            release_branch: None,
+            integration: None,
         }
     }
 }
@@ -149,6 +165,12 @@ pub struct Filter {
     pub process: Option<String>,
     /// Host paths that the driver needs, such as its key. No agent sees them.
     pub read: Vec<PathBuf>,
+}
+
+impl User {
+    pub fn new(uid: u32, gid: u32, name: String, home: PathBuf) -> Self {
+        Self { uid, gid, name, home, forges: Vec::new() }
+    }
 }
 
 impl Workspace {

@@ -39,8 +39,8 @@ fn said(Feedback { note, comments, .. }: &Feedback) -> String {
     note.chain(comments.iter().map(comment)).collect()
 }
 
-fn comment(Comment { repository, path, line, text, .. }: &Comment) -> String {
-    format!("## Comment on {repository}/{}:{line}\n\n{}", path.escape_debug(), quoted(text))
+fn comment(comment: &Comment) -> String {
+    format!("## Comment on {}\n\n{}", comment.place(), quoted(&comment.text))
 }
 
 fn purpose(task: &Task) -> String {

@@ -58,7 +58,7 @@ macro_rules! table {
 table! {
     Read: WorkspaceList "workspace list", Status "status", Log "log", Events "events",
         Wait "wait", Logs "logs", Diff "diff", Open "open", Close "close",
-        Agents "agents", Index "index", Why "why", AuditLog "audit log", AuditKey "audit key";
+        Feedback "feedback", Agents "agents", Index "index", Why "why", AuditLog "audit log", AuditKey "audit key";
     Write: TaskNew "task new", TaskPrepare "task prepare", TaskEdit "task edit",
         TaskRefresh "task refresh", Run "run", Attach "attach", Stop "stop", Renew "renew",
         Promote "promote", Freeze "freeze", Done "done", Sync "sync", Abort "abort",
@@ -70,6 +70,7 @@ table! {
     Commit: Commit "commit";
     Publish: Publish "publish";
     Merge: Merge "merge";
+    Release: Release "release";
     Manage: Pass "pass", Decline "decline", Trust "trust", Cleanup "cleanup";
     Administer: Doctor "doctor", Shutdown "shutdown", Exec "exec", WorkspaceAdd "workspace add",
         WorkspaceUpdate "workspace update", WorkspaceGrant "workspace grant",

@@ -41,7 +41,7 @@ fn label(action: Action) -> String {
         Action::FailRound => "verify fails",
         Action::FailLastRound => "verify fails in the last round",
         Action::OpenPullRequests => "pull requests are open",
-        Action::EndDelivery => "nothing merged, or no pull request",
+        Action::EndDelivery => "it fails, or only pushes",
         Action::Integrate => "every change is merged",
         Action::MeetConflict => "sync conflicts",
         Action::Refresh => "task refresh",

@@ -9,6 +9,7 @@ mod docs;
 pub mod errands;
 pub mod gates;
 pub mod jobs;
+pub mod postings;
 pub mod refusals;
 pub mod retention;
 pub mod stages;

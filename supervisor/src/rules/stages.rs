@@ -31,8 +31,9 @@ pub enum Action {
     Commit,
     Merge,
     Publish,
+    /// A publish has opened them all, or a merge has left some open.
     OpenPullRequests,
-    /// A merge that moved no branch, or a publish that opened no pull request.
+    /// A merge that moved no branch, or a publish that failed or only pushed.
     EndDelivery,
     /// Every change has reached its base branch.
     Integrate,
@@ -92,16 +93,17 @@ pub(super) const TABLE: &[(&[&[Stage]], Action, To)] = {
         (&[FROZEN, DELIVERING, &[Integrated]], Examine, Same),
         (&[FROZEN, DELIVERING], Comment, Same),
         (&[&[Review]], Approve, Next(Approved)),
-        (&[&[Approved, Committed]], Approve, Same),
+        (&[&[Approved, Committed, PrOpen]], Approve, Same),
         (&[FROZEN, DELIVERING], Back, Next(Remediating)),
         // Delivering.
         (&[&[Approved]], Commit, Next(Committed)),
-        (&[&[Committed]], Commit, Same),
-        (&[&[Committed]], Merge, Next(Merging)),
+        (&[&[Committed, PrOpen]], Commit, Same),
+        (&[&[Committed, PrOpen]], Merge, Next(Merging)),
         (&[&[Merging, Integrated]], Merge, Same),
         (&[&[Committed]], Publish, Next(Publishing)),
-        (&[&[Publishing]], Publish, Same),
-        (&[&[Publishing]], OpenPullRequests, Next(PrOpen)),
+        (&[&[Publishing, PrOpen]], Publish, Same),
+        (&[DELIVERING], OpenPullRequests, Next(PrOpen)),
+        (&[&[PrOpen]], OpenPullRequests, Same),
         (&[DELIVERING], EndDelivery, Next(Committed)),
         (&[&[Committed, Merging, PrOpen]], Integrate, Next(Integrated)),
         // Changing what it rests on.

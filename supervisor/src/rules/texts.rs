@@ -9,7 +9,7 @@ pub const MAX_NOTE: usize = 64 << 10;
 pub const MAX_COMMENT: usize = 8 << 10;
 /// In one round.
 pub const MAX_COMMENTS: usize = 500;
-const MAX_TITLE: usize = 1 << 10;
+pub const MAX_TITLE: usize = 1 << 10;
 
 pub fn check_length(what: &str, bytes: usize, most: usize) -> Result<()> {
     if bytes > most {
@@ -26,6 +26,17 @@ pub fn check(what: &str, text: &str, most: usize) -> Result<()> {
         return Err(Code::BadRequest.error(message, "give some text"));
     }
     Ok(())
+}
+
+/// For a text that cannot be refused, such as one from a forge: its first `most` bytes, tidied.
+pub fn clipped(text: &str, most: usize) -> String {
+    const MORE: &str = " [...]";
+    let mut text = text.trim().replace("\r\n", "\n").replace('\0', "");
+    if text.len() > most {
+        text.truncate(text.floor_char_boundary(most.saturating_sub(MORE.len())));
+        text += MORE;
+    }
+    text
 }
 
 /// `purpose`, with the repository filled in if it was left empty and there is only one.

@@ -136,6 +136,9 @@ impl Store {
             | Event::TaskCreated
             | Event::Preserved { .. }
             | Event::Rebuilt
+            | Event::Published { .. }
+            | Event::Reported { .. }
+            | Event::DeliveryEnded
             | Event::Merged { .. } => Survives::Crash,
             _ => Survives::PowerCut,
         };

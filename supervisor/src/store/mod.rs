@@ -6,6 +6,7 @@ mod database;
 mod events;
 mod evidence;
 mod jobs;
+mod releases;
 mod tasks;
 
 use std::collections::HashMap;

@@ -24,11 +24,35 @@ impl Trees {
         (snapshot, ancestor): (&Snapshot, ObjectId),
         at: Time,
     ) -> Result<Rebased> {
+        self.merge(workspace, task, onto, (snapshot, ancestor, None), at)
+    }
+
+    /// The same with the tree `theirs`, which changes only the snapshot's working content.
+    pub fn take_in(
+        &self,
+        workspace: &Workspace,
+        task: &Task,
+        repository: &TaskRepository,
+        (snapshot, ancestor): (&Snapshot, ObjectId),
+        theirs: ObjectId,
+    ) -> Result<Rebased> {
+        self.merge(workspace, task, repository, (snapshot, ancestor, Some(theirs)), 0)
+    }
+
+    fn merge(
+        &self,
+        workspace: &Workspace,
+        task: &Task,
+        onto: &TaskRepository,
+        (snapshot, ancestor, theirs): (&Snapshot, ObjectId, Option<ObjectId>),
+        at: Time,
+    ) -> Result<Rebased> {
         let job = Job::Rebase(Rebase {
             snapshot: snapshot.clone(),
             ancestor,
             base: onto.base.commit.clone(),
             base_tree: onto.base.tree.clone(),
+            theirs,
             protected: job::Protected::by(&workspace.settings),
             at,
         });

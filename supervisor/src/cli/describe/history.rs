@@ -114,20 +114,28 @@ fn words(event: &Event) -> String {
             };
             format!("synced to {}{with}", checkpoint.digest.short())
         }
+        Event::TakenIn { checkpoint, commits: theirs } => {
+            format!("took in {} as {}", commits(theirs), checkpoint.digest.short())
+        }
         Event::Refreshed { checkpoint } => format!("refreshed to {}", checkpoint.digest.short()),
         Event::Rewound { digest } => format!("went back to {}", digest.short()),
         Event::Rebuilt => "worktree rebuilt".into(),
 
         Event::CommitIntended { .. } => "committing".into(),
         Event::Committed { commits } if commits.is_empty() => "committed, with nothing new".into(),
-        Event::Committed { commits } => {
-            format!(
-                "committed {}",
-                commits.iter().map(|(name, id)| commit(name, id)).collect::<Vec<_>>().join(", ")
-            )
-        }
+        Event::Committed { commits: made } => format!("committed {}", commits(made)),
         Event::PublishIntended => "publishing".into(),
         Event::Published { repository, commit: id } => format!("pushed {}", commit(repository, id)),
+        Event::IssueOpened { issue } => format!("opened the issue {issue}"),
+        Event::Pull { pull, .. } => {
+            format!("{} is {} at {}", line(&pull.url), pull.state, pull.head.short())
+        }
+        Event::Reporting { repository, commit: id } => {
+            format!("setting the statuses of {}", commit(repository, id))
+        }
+        Event::Reported { repository, commit: id } => {
+            format!("set the statuses of {}", commit(repository, id))
+        }
         Event::MergeIntended => "merging".into(),
         Event::Merged { repository, commit: id, by_hand: false } => {
             format!("merged {}", commit(repository, id))
@@ -137,6 +145,14 @@ fn words(event: &Event) -> String {
         }
         Event::DeliveryEnded => "delivery ended".into(),
         Event::Integrated => "integrated".into(),
+
+        Event::ReleaseIntended { digest, revisions } => {
+            format!("releasing {} as {}", commits(revisions), digest.short())
+        }
+        Event::ReleaseTested { digest, outcome } => {
+            format!("integration of {} {}", digest.short(), verdict(outcome))
+        }
+        Event::ReleaseEnded { digest } => format!("release of {} ended", digest.short()),
 
         Event::Shelved => "shelved".into(),
         Event::Dropped => "dropped".into(),
@@ -148,6 +164,10 @@ fn words(event: &Event) -> String {
 
 fn commit(repository: &Name, id: &ObjectId) -> String {
     format!("{repository} {}", id.short())
+}
+
+fn commits(all: &[(Name, ObjectId)]) -> String {
+    all.iter().map(|(name, id)| commit(name, id)).collect::<Vec<_>>().join(", ")
 }
 
 fn ending(outcome: &Outcome) -> String {

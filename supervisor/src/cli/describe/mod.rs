@@ -1,5 +1,6 @@
 //! Replies in words.
 
+mod delivery;
 mod history;
 mod index;
 mod task;
@@ -10,6 +11,7 @@ use bytesize::ByteSize;
 use leasehold_sandbox::Limit;
 use nix::unistd::{Group, User};
 
+pub use self::delivery::release;
 pub use self::history::{event, log};
 pub use self::index::indexes;
 pub use self::task::{board, comment, details, next_step, verdict};
@@ -43,6 +45,9 @@ pub fn workspace(workspace: &WorkspaceInfo) -> String {
             &repository.name,
             format_args!("{} ({})", line(&repository.source), line(&follows)),
         );
+    }
+    for forge in &workspace.forges {
+        row(&mut text, "forge", format_args!("{} at {}", forge.kind, line(&forge.url)));
     }
     workspace.setup.as_ref().inspect(|command| row(&mut text, "setup", line(command)));
     workspace.verify.as_ref().inspect(|command| row(&mut text, "verify", line(command)));

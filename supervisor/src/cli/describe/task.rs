@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use anstyle::Style;
 
-use super::{row, time, user};
+use super::{delivery, row, time, user};
 use crate::cli::text::{BAD, BOLD, GOOD, NOTE, line};
 use crate::names::Name;
 use crate::protocol::{BoardRow, RepositoryStatus, TaskStatus};
@@ -83,6 +83,7 @@ pub fn details(task: &TaskStatus) -> String {
     task.repositories
         .iter()
         .for_each(|repository| tree(&mut text, repository, task.expires.is_some()));
+    delivery::progress(&mut text, task);
     if task.membership != task.workspace_membership && task.stage != Stage::Integrated {
         row(
             &mut text,
@@ -183,6 +184,7 @@ fn tree(text: &mut String, repository: &RepositoryStatus, with_path: bool) {
         said += &format!(", at {}", line(path));
     }
     row(text, name, said);
+    repository.pull.as_ref().inspect(|pull| delivery::pull(text, pull));
     repository
         .promoted
         .iter()
@@ -200,8 +202,8 @@ fn block<'a>(text: &mut String, label: &str, lines: impl Iterator<Item = &'a str
     }
 }
 
-pub fn comment(Comment { id, repository, path, line: number, text, .. }: &Comment) -> String {
-    format!("{id} on {repository}/{}:{number}: {}", line(path), line(text))
+pub fn comment(comment: &Comment) -> String {
+    format!("{} on {}: {}", comment.id, line(&comment.place()), line(&comment.text))
 }
 
 pub(super) fn judged(Verdict { decision, summary, agent, uid, .. }: &Verdict) -> String {
@@ -252,11 +254,15 @@ pub fn next_step(task: &TaskStatus) -> Option<String> {
         Stage::Committed if !has_commit => {
             "nothing changed, so there is no commit: leasehold back TASK"
         }
+        Stage::Committed if task.repositories.iter().any(|it| it.pull.is_some()) => {
+            "leasehold publish TASK"
+        }
         Stage::Committed if task.repositories.iter().any(|it| it.published != it.commit) => {
-            "leasehold merge TASK, or leasehold publish TASK --no-pr"
+            "leasehold merge TASK, or leasehold publish TASK"
         }
         Stage::Committed | Stage::Merging => "leasehold merge TASK",
-        Stage::Publishing | Stage::PrOpen => "leasehold wait TASK --stage committed,integrated",
+        Stage::Publishing => "leasehold wait TASK --stage committed,pr-open",
+        Stage::PrOpen => delivery::next_step(task),
         Stage::Integrated | Stage::Archived => return None,
     };
     Some(step.replace("TASK", task.task.as_str()))

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use leasehold_policies::{BUILT_IN, Mode};
 use serde_json::json;
 
+pub use self::machine::ThisMachine;
 use super::client::Client;
 use crate::error::{Code, Result};
 

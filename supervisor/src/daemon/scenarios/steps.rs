@@ -7,8 +7,8 @@ use leasehold_policies::Sources;
 use super::{Supervisor, World};
 use crate::names::Name;
 use crate::protocol::{
-    Argument, CleanupInfo, Command, LeaseTerms, NewTask, Reply, RepositorySpec, Request,
-    TaskStatus, WorkspaceSpec,
+    Argument, CleanupInfo, Command, LeaseTerms, NewTask, Publication, Reply, RepositorySpec,
+    Request, TaskStatus, WorkspaceSpec,
 };
 use crate::records::{Commands, Settings, Stage, User};
 
@@ -37,7 +37,9 @@ pub fn to(verb: &str, task: &str) -> Request {
         "back" => Request::Back { task, note: None },
         "sync" => Request::Sync { task, fetch: true, grace },
         "commit" => Request::Commit { task, message: "work".into() },
-        "publish" => Request::Publish { task },
+        "publish" => {
+            Request::Publish { task, how: Publication { no_pr: true, ..Publication::default() } }
+        }
         "merge" => Request::Merge { task },
         "shelve" => Request::Shelve { task, grace },
         "drop" => Request::Drop { task },
@@ -87,7 +89,7 @@ impl<'a> Supervisor<'a> {
             name: name(self.workspace),
             repositories: sources.iter().map(repository).collect(),
             submodules: Vec::new(),
-            owner: User { uid: 0, gid: 0, name: "root".into(), home: "/nonexistent".into() },
+            owner: User::new(0, 0, "root".into(), "/nonexistent".into()),
             commands,
             settings,
             filters: [].into(),

@@ -27,6 +27,7 @@ use tokio::time::{sleep, timeout};
 
 use self::access::{Access, Target};
 use self::route::Route;
+pub use self::route::trust_the_hosts_roots;
 use self::tunnel::{Sending, Tunnel};
 use super::job::{Door, Job, Report};
 use crate::error::{Cannot, Error, Result};

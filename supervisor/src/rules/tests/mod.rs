@@ -36,7 +36,7 @@ fn task(stage: Stage) -> Task {
     let workspace = Workspace {
         name: "w".parse().unwrap(),
         uid: 1,
-        owner: User { uid: 0, gid: 0, name: "root".into(), home: "/".into() },
+        owner: User::new(0, 0, "root".into(), "/".into()),
         repositories: vec![app],
         membership: 1,
         commands: Commands::default(),

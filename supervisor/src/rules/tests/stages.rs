@@ -38,9 +38,9 @@ const MOVES: &[(Action, &str, Stage)] = &[
     (Action::Pass, "failed", Review),
     (Action::Approve, "review", Approved),
     (Action::Commit, "approved", Committed),
-    (Action::Merge, "committed", Merging),
+    (Action::Merge, "committed pr-open", Merging),
     (Action::Publish, "committed", Publishing),
-    (Action::OpenPullRequests, "publishing", PrOpen),
+    (Action::OpenPullRequests, "merging publishing", PrOpen),
     (Action::Integrate, "committed merging pr-open", Integrated),
     (
         Action::Back,
