@@ -52,27 +52,29 @@ impl Sandbox {
         }
         self.kill()?;
 
-        // Init is the last of a PID namespace to exit. Waiting for it is quicker than waiting on
-        // `cgroup.events`, whose notifications are rate limited.
+        let sealed = namespace::within(&self.mount_namespace, || Ok(self.seal()));
+        let sealed = sealed.step("enter the sandbox's mount namespace")?;
         let empty =
             || self.group.is_empty()?.then_some(()).ok_or(io::ErrorKind::ResourceBusy.into());
-        if !self.init_exits_within(DYING)? || retry_while_busy(empty).is_err() {
+        retry_while_busy(empty).map_err(|_| Unconfirmed::Alive)?;
+        sealed.map(|()| Fenced(()))
+    }
+
+    /// Runs in the sandbox's mount namespace.
+    fn seal(&self) -> Result<(), Unconfirmed> {
+        // Init is the last of a PID namespace to exit. Waiting for it is quicker than waiting on
+        // `cgroup.events`, whose notifications are rate limited.
+        if !self.init_exits_within(DYING)? {
             return Err(Unconfirmed::Alive);
         }
-
         // The kernel counts the writers of each mount, and makes none read-only that has one.
-        let sealed = namespace::within(&self.mount_namespace, || {
-            let root = mount::locate(CWD, "/".as_ref(), OFlags::empty())?;
-            retry_while_busy(|| {
-                mount::make_read_only(root.as_fd()).inspect_err(|_| collect_sockets())
-            })
-        });
-        match sealed {
-            Ok(()) => Ok(Fenced(())),
+        let root = mount::locate(CWD, "/".as_ref(), OFlags::empty()).step("open the root")?;
+        let attempt = || mount::make_read_only(root.as_fd()).inspect_err(|_| collect_sockets());
+        match retry_while_busy(attempt) {
             Err(cause) if cause.kind() == io::ErrorKind::ResourceBusy => {
                 Err(Unconfirmed::OpenForWriting)
             }
-            Err(cause) => Err(Error::new("make the sandbox's mounts read-only", cause).into()),
+            result => Ok(result.step("make the sandbox's mounts read-only")?),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::error::Step;
 use crate::message::Report;
 use crate::seccomp::Filters;
 use crate::service::require_one_thread;
-use crate::{Cgroups, Channel, Error, Sandbox, Spec, Vacant, init, namespace, sys};
+use crate::{Cgroups, Channel, Error, Limits, Sandbox, Spec, Vacant, init, namespace, sys};
 
 /// Starts sandboxes. They all die when this is dropped, or its process dies.
 #[derive(Debug)]
@@ -62,7 +62,7 @@ impl Launcher {
         if process.running.as_ref().is_none_or(|(_, channel)| channel.send(&(), &fds).is_err()) {
             process.restart(&self.cgroups)?.send(&(), &fds).step("reach the launcher")?;
         }
-        Ok(Vacant { channel: ours.into(), group })
+        Ok(Vacant { channel: ours.into(), group, limits: Limits::default() })
     }
 }
 
@@ -138,6 +138,7 @@ fn withdraw() -> Result<Filters, Error> {
         sys::set_ignored(signal, signal == Signal::SIGCHLD).step("reset signals")?;
     }
     namespace::leave_host().step("leave the host's mount namespace")?;
+    init::privileges::narrow()?;
     let filters = Filters::compile().step("compile the seccomp filters")?;
     filters.install_in_launcher().step("install a seccomp filter")?;
     Ok(filters)

@@ -21,6 +21,8 @@ use crate::{Channel, Entry, Error, Limits, Processes, Spec};
 pub struct Vacant {
     pub(crate) channel: Channel,
     pub(crate) group: Group,
+    /// Those that the group has.
+    pub(crate) limits: Limits,
 }
 
 /// A confined process tree. Dropping it kills the tree, but only [`Sandbox::fence`] proves it.
@@ -101,6 +103,16 @@ impl Vacant {
         let _ = self.instruct(&Instruction::Listen(addresses.into()), Vec::new());
     }
 
+    /// Sets the cgroup's limits ahead of [`Vacant::start`], whose own then replace those that they name.
+    pub fn limit(&mut self, limits: Limits) -> Result<(), Error> {
+        let limits = Limits { time: None, ..limits };
+        if self.limits != limits {
+            self.group.limit(&limits)?;
+            self.limits = limits;
+        }
+        Ok(())
+    }
+
     /// An init that misses one instruction is killed, so that it cannot follow the next.
     fn instruct(&self, instruction: &Instruction, fds: Vec<OwnedFd>) -> io::Result<()> {
         let sent = self.channel.send(instruction, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>());
@@ -109,13 +121,13 @@ impl Vacant {
 
     /// Builds the root, and runs the command in it. Returns once the command is executing.
     /// After a failure nothing of it can write, unless [`Error::is_unfenced`] says so.
-    pub fn start(self, spec: Spec) -> Result<Sandbox, Error> {
+    pub fn start(mut self, spec: Spec) -> Result<Sandbox, Error> {
         let (limits, uid) = (spec.limits, spec.uid);
-        self.group.limit(&limits)?;
+        self.limit(limits)?;
         let (run, fds) = Instruction::run(spec);
         // If init has failed this fails too, and its report says why.
         let sent = self.instruct(&run, fds);
-        let Self { channel, group } = self;
+        let Self { channel, group, .. } = self;
         let (report, mut fds) = hear(&channel)?;
         let (Report::Ready, Some(init), Some(mount_namespace)) = (report, fds.next(), fds.next())
         else {

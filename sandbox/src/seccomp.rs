@@ -48,10 +48,13 @@ impl Filters {
         self.inherited.iter().try_for_each(install)
     }
 
+    pub fn install_in_init(&self) -> io::Result<()> {
+        install(&self.clone3)
+    }
+
     /// Through a writable idmapped mount, a setuid file would be its host owner's.
-    pub fn install_in_init(&self, writes_as_another: bool) -> io::Result<()> {
-        install(&self.clone3)?;
-        self.setuid_files.iter().filter(|_| writes_as_another).try_for_each(install)
+    pub fn forbid_setuid_files(&self) -> io::Result<()> {
+        self.setuid_files.iter().try_for_each(install)
     }
 }
 

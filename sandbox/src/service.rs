@@ -25,6 +25,7 @@ pub fn confine_service(uid: u32, readable: &[&str], memory: u64) -> Result<(), E
     readable.iter().filter_map(locate).try_for_each(|path| ruleset.allow_reading_files(path))?;
     setrlimit(Resource::Data, Rlimit { current: Some(memory), maximum: Some(memory) })
         .step("limit memory")?;
+    privileges::narrow()?;
     privileges::drop_to(uid, false)?;
     // A change of uid clears this, so it comes after.
     set_parent_process_death_signal(Some(Signal::KILL)).step("tie the service to its parent")?;
@@ -32,7 +33,7 @@ pub fn confine_service(uid: u32, readable: &[&str], memory: u64) -> Result<(), E
     let filters = Filters::compile().step("compile the seccomp filters")?;
     filters
         .install_in_launcher()
-        .and_then(|()| filters.install_in_init(false))
+        .and_then(|()| filters.install_in_init())
         .step("install a seccomp filter")
 }
 

@@ -2,7 +2,7 @@
 
 mod command;
 pub(crate) mod privileges;
-mod root;
+pub(crate) mod root;
 pub(crate) mod ruleset;
 
 use std::fs::File;
@@ -33,6 +33,7 @@ fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Resul
     unshare(CloneFlags::CLONE_NEWCGROUP).step("create the cgroup namespace")?;
     rustix::system::sethostname(b"leasehold").step("set the host name")?;
     sys::raise_loopback().step("bring up the loopback interface")?;
+    filters.install_in_init().step("install a seccomp filter")?;
     let mut ruleset = ruleset::Ruleset::new()?;
     root::build_skeleton(&mut ruleset)?;
 
@@ -56,7 +57,7 @@ fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Resul
             Instruction::Run(layout, plan) => (layout, Some(plan)),
         };
         let mut fds = fds.into_iter();
-        root::fill(&layout, &mut fds, &mut ruleset)?;
+        root::fill(&layout, &mut fds, |beneath, access| ruleset.allow(beneath, access))?;
         writes_as_another |= layout.writes_as_another;
         if let Some(plan) = plan {
             break (plan, fds);
@@ -72,7 +73,9 @@ fn live(channel: &Channel, v1_cgroups: Vec<OwnedFd>, filters: &Filters) -> Resul
     // still holds the sandbox; if the caller died, the channel says so.
     set_parent_process_death_signal(Some(Signal::KILL)).step("tie init to the launcher")?;
     let landlock_abi = ruleset.enforce()?;
-    filters.install_in_init(writes_as_another).step("install a seccomp filter")?;
+    if writes_as_another {
+        filters.forbid_setuid_files().step("install a seccomp filter")?;
+    }
 
     let (command, its_handles) = command::Running::start(plan, fds)?;
     let listeners = handles.len();

@@ -19,14 +19,25 @@ use crate::error::Step;
 /// Room for any build, yet few enough for programs that close every possible descriptor.
 const OPEN_FILES: u64 = 16_384;
 
+/// The one capability that a sandbox can be asked to keep.
+const READ_ANY_MODE: CapabilitySet = CapabilitySet::DAC_READ_SEARCH;
+
+/// Gives up what takes nothing from root's work, and is inherited. So the launcher does it once.
+pub(crate) fn narrow() -> Result<(), Error> {
+    limit_resources().step("set resource limits")?;
+    shrink_bounding_set().step("drop the capability bounding set")
+}
+
+/// Gives up the rest, after [`narrow`].
 pub(crate) fn drop_to(uid: u32, read_any_mode: bool) -> Result<(), Error> {
     // To the kernel, the largest uid means "leave it as it is".
     if uid == 0 || uid == u32::MAX {
         return Err(Error::new("run a sandbox as root", io::ErrorKind::InvalidInput));
     }
-    let kept = if read_any_mode { CapabilitySet::DAC_READ_SEARCH } else { CapabilitySet::empty() };
-    limit_resources().step("set resource limits")?;
-    shrink_bounding_set(kept).step("drop the capability bounding set")?;
+    let kept = if read_any_mode { READ_ANY_MODE } else { CapabilitySet::empty() };
+    if !read_any_mode {
+        remove_capability_from_bounding_set(READ_ANY_MODE).step("empty the bounding set")?;
+    }
     change_user(uid, kept).step(format_args!("become uid {uid}"))?;
     // The command has init's uid. This keeps it from tracing init or taking its descriptors.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step("protect init")
@@ -43,9 +54,10 @@ fn limit_resources() -> Result<(), Errno> {
     )
 }
 
-fn shrink_bounding_set(kept: CapabilitySet) -> Result<(), Errno> {
-    for capability in
-        (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)).filter(|&c| c != kept)
+fn shrink_bounding_set() -> Result<(), Errno> {
+    for capability in (0..u64::BITS)
+        .map(|bit| CapabilitySet::from_bits_retain(1 << bit))
+        .filter(|&c| c != READ_ANY_MODE)
     {
         match remove_capability_from_bounding_set(capability) {
             // Past the last capability that this kernel has.

@@ -78,11 +78,11 @@ fn make_devices() -> io::Result<OwnedFd> {
     Ok(dev)
 }
 
-/// Places the entries, taking each mount from `fds`.
-pub(super) fn fill(
+/// Places the entries, taking each mount from `fds`, and tells `allow` what may be done with each.
+pub(crate) fn fill(
     layout: &Layout,
     fds: &mut impl Iterator<Item = OwnedFd>,
-    ruleset: &mut Ruleset,
+    mut allow: impl FnMut(OwnedFd, Access) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut next_mount = || fds.next().ok_or(io::Error::other("its descriptor is missing"));
     for (path, entry) in &layout.root {
@@ -103,7 +103,7 @@ pub(super) fn fill(
         if let Some((fd, access)) =
             placed.step(format_args!("place {} in the sandbox", path.display()))?
         {
-            ruleset.allow(fd, access)?;
+            allow(fd, access)?;
         }
     }
     Ok(())
@@ -167,7 +167,7 @@ fn cover(
 }
 
 fn unused_cover() -> io::Result<PathBuf> {
-    let _ = rustix::fs::mkdir(COVERS, Mode::from(0o700));
+    let _ = make(COVERS.as_ref(), FileType::Directory, Mode::from(0o700));
     Ok(Path::new(COVERS).join(fs::read_dir(COVERS)?.count().to_string()))
 }
 

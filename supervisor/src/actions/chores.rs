@@ -5,7 +5,6 @@ use crate::parallel;
 use crate::rules::callers::Identity;
 
 pub fn do_all(cx: &Context) {
-    cx.executions().restock();
     cx.release_idle();
     cx.store.take_reserve();
     cx.root.room().take();

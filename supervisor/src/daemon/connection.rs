@@ -70,7 +70,6 @@ pub fn serve(cx: &Context, Connection { stream, who, mut seat }: Connection, sto
         }
     }
     caller.tell(&Update::Done(Box::new(result)), attached);
-    cx.executions().restock();
     caller.finish(cx);
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +10,9 @@ use std::thread;
 
 use leasehold_sandbox::{Stream, first_readable};
 use parking_lot::Mutex;
+use rustix::buffer::spare_capacity;
 use rustix::fs::{fchmod, fstat};
+use rustix::io::Errno;
 
 use super::{Log, Sink};
 
@@ -67,8 +69,7 @@ impl Taps {
                         None => Audience::Nobody,
                         // With no reader the command gets SIGPIPE from the client's own pipe.
                         Some(Err(cause))
-                            if cause.raw_os_error()
-                                == Some(rustix::io::Errno::NXIO.raw_os_error()) =>
+                            if cause.raw_os_error() == Some(Errno::NXIO.raw_os_error()) =>
                         {
                             continue;
                         }
@@ -149,21 +150,19 @@ impl Console {
     }
 
     fn pump(&self, mut taps: Vec<Tap>, log: &Log) {
-        let mut buffer = [0; 64 << 10];
+        // Left unwritten, it costs a command that prints nothing no memory.
+        let mut buffer = Vec::with_capacity(64 << 10);
         while !taps.is_empty() {
             let ready =
                 first_readable(&taps.iter().map(|tap| tap.from.as_fd()).collect::<Vec<_>>(), None);
             let Ok(Some(ready)) = ready else { break };
             // To the back, so that a busy stream cannot starve the other.
-            let mut tap = taps.remove(ready);
-            match tap.from.read(&mut buffer) {
-                Ok(count @ 1..)
-                    if self.pass_on(buffer.get(..count).unwrap_or_default(), &tap.to, log) =>
-                {
-                    taps.push(tap)
-                }
+            let tap = taps.remove(ready);
+            buffer.clear();
+            match rustix::io::read(&tap.from, spare_capacity(&mut buffer)) {
+                Ok(1..) if self.pass_on(&buffer, &tap.to, log) => taps.push(tap),
                 // A client shares the terminal's flags, and may have made it non-blocking.
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => taps.push(tap),
+                Err(Errno::AGAIN | Errno::INTR) => taps.push(tap),
                 _ => {}
             }
         }

@@ -3,22 +3,18 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::time::Duration;
 
-use leasehold_sandbox::{Access, Entry, Limits, Mount, Spec, Stream};
+use leasehold_sandbox::{Limits, Spec, Stream};
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
-use super::spares::Furnishing;
+use super::furnish::Furnishing;
 use super::{Executions, PROGRAM, Root};
 use crate::cancel;
 use crate::error::{Cannot, Code, Error, Result};
 use crate::helper::job::Order;
 
-/// Enough of the host to run git, whatever the workspace's policy says.
-const SYSTEM: [&str; 6] =
-    ["/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives"];
 const LIMITS: Limits = Limits {
     memory: Some(4 << 30),
     pids: Some(512),
@@ -40,7 +36,8 @@ impl Executions {
         root: Root,
         output: Option<&File>,
     ) -> Result<T> {
-        let vacant = self.vacant(&Furnishing::Helper)?;
+        let vacant =
+            self.vacant(Furnishing { paths: None, listeners: Vec::new(), limits: LIMITS })?;
         let mut report = memory_file()?;
         let share = |file: &File| {
             file.try_clone().map(|file| Stream::Descriptor(file.into())).cannot("share a file")
@@ -83,14 +80,6 @@ impl Executions {
             ))),
         }
     }
-}
-
-pub(super) fn system() -> Result<Root> {
-    let entry = |path: &Path| match path.read_link() {
-        Ok(target) => Ok((path.into(), Entry::Symlink(target))),
-        Err(_) => Ok((path.into(), Entry::Mount(Mount::bind(path, Access::Read)?))),
-    };
-    SYSTEM.map(Path::new).into_iter().filter(|path| path.exists()).map(entry).collect()
 }
 
 /// A file in memory, with no name.

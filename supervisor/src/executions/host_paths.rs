@@ -1,175 +1,91 @@
-//! From a policy's paths to the mounts that give a sandbox those, and no more.
+//! Planning and making the mounts of a policy's paths.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::collections::hash_map::{self, HashMap};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use leasehold_policies::{Grant, GrantKind, Mode, Policy};
+use leasehold_policies::{GrantKind, Mode, Policy};
 use leasehold_sandbox::{Access, Entry, IdMap, Mount};
 use parking_lot::Mutex;
 
 use super::Root;
-use super::symlinks::{Owner, Resolved, dead_end, resolve};
-use crate::error::{Code, Error, Result};
+use super::plan::{Bind, Plan};
+use super::symlinks::{Lookups, Owner, Seen};
+use crate::error::Result;
+
+const PLANS_KEPT: usize = 16;
 
 pub struct HostPaths {
     state_root: PathBuf,
+    /// Newest first.
+    plans: Mutex<VecDeque<Arc<Planned>>>,
     /// By owner and sandbox uid.
     idmaps: Mutex<HashMap<(Owner, u32), IdMap>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Bind {
-    kind: GrantKind,
-    /// Whose files the sandbox sees as its own.
-    as_owner: Option<Owner>,
-}
-
-/// Everything is mounted at its real path. The name that the policy used becomes a symlink to it.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Plan {
-    binds: BTreeMap<PathBuf, Bind>,
-    links: BTreeMap<PathBuf, PathBuf>,
-    hidden: Vec<PathBuf>,
-    /// Which file each of those is, so that two plans differ if one was replaced.
-    files: Vec<Option<(u64, u64, i64)>>,
+/// A plan, with all that it was made from.
+struct Planned {
+    policy: Policy,
+    mode: Mode,
+    seen: Seen,
+    plan: Arc<Plan>,
 }
 
 impl HostPaths {
     pub fn new(state_root: &Path) -> Self {
-        Self { state_root: state_root.to_owned(), idmaps: Mutex::default() }
+        let (plans, idmaps) = Default::default();
+        Self { state_root: state_root.to_owned(), plans, idmaps }
     }
 
-    pub fn expose(&self, plan: Plan, uid: u32) -> Result<Root> {
-        let Plan { binds, links, hidden, .. } = plan;
-        let mut root = Root::new();
-        for (path, Bind { kind, as_owner }) in binds {
-            let (access, entry): (_, fn(Mount) -> Entry) = match kind {
-                GrantKind::Scratch => {
-                    root.push((path, Entry::Scratch));
-                    continue;
-                }
-                GrantKind::Read => (Access::Read, Entry::Mount),
-                GrantKind::Copy => (Access::Read, Entry::Copy),
-                GrantKind::Write => (Access::Write, Entry::Mount),
-            };
-            let mut mount = Mount::bind(&path, access)?;
-            if let Some(Err(error)) = as_owner.map(|owner| self.idmap(&mut mount, owner, uid)) {
-                // The sandbox is then a stranger to these files, which gives it less, never more.
-                tracing::debug!(?path, %error, "exposed without an idmap");
-            }
-            root.push((path, entry(mount)));
-        }
-        root.extend(links.into_iter().map(|(path, target)| (path, Entry::Symlink(target))));
-        root.extend(hidden.into_iter().map(|path| (path, Entry::Hidden)));
-        Ok(root)
-    }
-
-    pub fn plan(&self, policy: &Policy, mode: Mode) -> Result<Plan> {
-        let rules = &policy.rules(mode).filesystem;
-        let (mut denied, mut missing) = (Vec::new(), Vec::new());
-        for (path, origin) in rules.denials() {
-            match resolve(path) {
-                Ok(real) => {
-                    // No mount holds a symlink in its place.
-                    missing.extend(real.links.into_iter().map(|(link, _)| (link, origin)));
-                    denied.push(real.path);
-                }
-                Err(_) => missing.push((path.to_owned(), origin)),
-            }
-        }
-        denied.push(self.state_root.clone());
-        denied.sort();
-        denied.dedup_by(|later, earlier| later.starts_with(earlier));
-
-        let mut plan = Plan::default();
-        // Scratch folders come last, as each depends on what the sandbox would have in its place.
-        let (scratch, shown): (Vec<_>, Vec<_>) =
-            rules.grants.iter().partition(|grant| grant.kind == GrantKind::Scratch);
-        // Most of the built-in paths are of other distributions.
-        let shown = shown.into_iter().filter(|grant| !grant.optional || grant.path.exists());
-        for grant in shown.chain(scratch) {
-            if grant.kind == GrantKind::Scratch {
-                if !plan.has(&grant.path) {
-                    plan.binds
-                        .insert(grant.path.clone(), Bind { kind: grant.kind, as_owner: None });
-                    continue;
-                } else if grant.optional {
-                    // A built-in policy covers nothing that a user's own asks to see.
-                    continue;
-                }
-            }
-            match self.target(policy, grant) {
-                Ok(target) if denied.iter().any(|denied| target.path.starts_with(denied)) => {}
-                Ok(target) => plan.grant(grant, target),
-                Err(_) if grant.optional => {}
-                Err(error) => return Err(error.about(&grant.origin)),
-            }
-        }
-        plan.simplify();
-        plan.hidden = denied.into_iter().filter(|path| plan.is_within_mount(path)).collect();
-        if let Some((path, origin)) = missing.iter().find(|(path, _)| plan.lets_create(path)) {
-            return Err(Code::BadRequest.error(
-                format_args!(
-                    "{origin}: {} is denied but is missing or a symlink, so a sandbox could create it",
-                    path.display()
-                ),
-                "make it a file or a folder on the host, or narrow the `write` above it",
-            ));
-        }
-        plan.pin();
-        // A mount keeps its inode's number from being reused. A cover does not, so there the time
-        // of the last change tells a new file from the old.
-        let identify = |path: &PathBuf, is_covered| {
-            path.metadata().ok().map(|found| {
-                (
-                    found.dev(),
-                    found.ino(),
-                    if is_covered { found.ctime_nsec() ^ found.ctime() << 30 } else { 0 },
-                )
-            })
+    /// For the host as it is now. An earlier plan serves only if each of its lookups, made again,
+    /// gives what it did.
+    pub fn plan(&self, policy: &Policy, mode: Mode) -> Result<Arc<Plan>> {
+        let is_alike = |known: &Arc<Planned>| {
+            let has_same_paths =
+                |it| known.policy.rules(it).filesystem == policy.rules(it).filesystem;
+            known.mode == mode && Mode::ALL.into_iter().all(has_same_paths)
         };
-        plan.files = plan
-            .binds
-            .keys()
-            .map(|path| identify(path, false))
-            .chain(plan.hidden.iter().map(|path| identify(path, true)))
-            .collect();
+        let known = self.plans.lock().iter().find(|known| is_alike(known)).cloned();
+        if let Some(known) = known.filter(|known| known.seen.still_holds()) {
+            return Ok(Arc::clone(&known.plan));
+        }
+
+        let host = Lookups::default();
+        let plan = Arc::new(Plan::new(policy, mode, &self.state_root, &host)?);
+        let (policy, seen) = (policy.clone(), host.finish());
+        let mut plans = self.plans.lock();
+        plans.retain(|known| !is_alike(known));
+        plans.push_front(Arc::new(Planned { policy, mode, seen, plan: Arc::clone(&plan) }));
+        plans.truncate(PLANS_KEPT);
         Ok(plan)
     }
 
-    fn target(&self, policy: &Policy, grant: &Grant) -> Result<Resolved> {
-        let path = grant.path.display();
-        let target = resolve(&grant.path).map_err(|cause| {
-            Code::BadRequest.error(
-                format_args!("cannot expose {path}: {cause}"),
-                "create it, or take it out of the policy",
-            )
-        })?;
-        if target.path.starts_with(&self.state_root) {
-            return Err(Code::Denied.error(
-                format_args!("{path} is in the state root"),
-                "no policy can expose that: take it out",
-            ));
+    /// The entries of `plan` whose paths are `wanted`.
+    pub fn expose(&self, plan: &Plan, uid: u32, wanted: impl Fn(&Path) -> bool) -> Result<Root> {
+        let mut root = Root::new();
+        for (path, &bind) in plan.binds.iter().filter(|(path, _)| wanted(path)) {
+            root.push((path.clone(), self.entry(path, bind, uid)?));
         }
-        if matches!(grant.kind, GrantKind::Copy | GrantKind::Scratch) && !target.path.is_dir() {
-            return Err(Code::BadRequest.error(
-                format_args!("{path} is not a folder"),
-                "`copy` and `scratch` take folders: name the one that holds it, or use `read`",
-            ));
+        let links = plan.links.iter().map(|(path, target)| (path, Entry::Symlink(target.clone())));
+        let rest = links.chain(plan.hidden.iter().map(|path| (path, Entry::Hidden)));
+        root.extend(rest.filter(|(path, _)| wanted(path)).map(|(path, it)| (path.clone(), it)));
+        Ok(root)
+    }
+
+    fn entry(&self, path: &Path, Bind { kind, as_owner }: Bind, uid: u32) -> Result<Entry> {
+        let (access, entry): (_, fn(Mount) -> Entry) = match kind {
+            GrantKind::Scratch => return Ok(Entry::Scratch),
+            GrantKind::Read => (Access::Read, Entry::Mount),
+            GrantKind::Copy => (Access::Read, Entry::Copy),
+            GrantKind::Write => (Access::Write, Entry::Mount),
+        };
+        let mut mount = Mount::bind(path, access)?;
+        if let Some(Err(error)) = as_owner.map(|owner| self.idmap(&mut mount, owner, uid)) {
+            // The sandbox is then a stranger to these files, which gives it less, never more.
+            tracing::debug!(?path, %error, "exposed without an idmap");
         }
-        // Whoever made a symlink must not gain by it what they could not read themselves.
-        if let Some((link, _)) = target.links.iter().find(|(link, uid)| {
-            ![0, target.owner.0].contains(uid) || is_writable_by_agents(policy, link)
-        }) {
-            return Err(Code::Denied.error(
-                format_args!("{path} leads through {}, a symlink that an agent or another user could have made", link.display()),
-                "name the real path in the policy",
-            ));
-        }
-        grant.check_target(&target.path).map_err(Error::from)?;
-        Ok(target)
+        Ok(entry(mount))
     }
 
     fn idmap(&self, mount: &mut Mount, owner: Owner, uid: u32) -> Result<()> {
@@ -179,96 +95,5 @@ impl HostPaths {
             hash_map::Entry::Vacant(new) => new.insert(IdMap::new(owner, uid)?),
         };
         Ok(mount.idmap(map)?)
-    }
-}
-
-/// Whether `path`, whose folders are no symlinks, is within what a sandbox of any mode can write.
-pub fn is_writable_by_agents(policy: &Policy, path: &Path) -> bool {
-    let grants = Mode::ALL.iter().flat_map(|&mode| &policy.rules(mode).filesystem.grants);
-    let mut writable = grants.filter(|grant| grant.kind == GrantKind::Write);
-    writable.any(|grant| grant.path.canonicalize().is_ok_and(|folder| path.starts_with(folder)))
-}
-
-impl Plan {
-    fn grant(&mut self, grant: &Grant, target: Resolved) {
-        let as_owner = Some(target.owner).filter(|&(uid, _)| match grant.kind {
-            GrantKind::Scratch => false,
-            // Reading root's files as root would open those that its permissions keep secret.
-            GrantKind::Read => uid != 0 && !grant.optional,
-            GrantKind::Copy | GrantKind::Write => true,
-        });
-        // Else a user could put a folder that they cannot read where the policy names one of theirs.
-        let as_owner = as_owner.filter(|_| !target.may_be_planted());
-        if target.path != grant.path {
-            self.links.insert(grant.path.clone(), target.path.clone());
-        }
-        let new = Bind { kind: grant.kind, as_owner };
-        let bind = self.binds.entry(target.path).or_insert(new);
-        if new.kind > bind.kind {
-            *bind = new;
-        }
-    }
-
-    /// Drops what another entry brings along anyway.
-    fn simplify(&mut self) {
-        let covered: Vec<_> = self
-            .binds
-            .iter()
-            .filter(|(_, bind)| bind.kind != GrantKind::Scratch)
-            .filter(|(path, bind)| self.above(path).is_some_and(|(_, above)| above == **bind))
-            .map(|(path, _)| path.clone())
-            .collect();
-        self.binds.retain(|path, _| !covered.contains(path));
-        let links = self.links.clone();
-        let mut kept = links.clone();
-        kept.retain(|path, _| {
-            !self.is_within_mount(path)
-                && !path.ancestors().skip(1).any(|above| links.contains_key(above))
-        });
-        self.links = kept;
-    }
-
-    /// Makes a mount point of each folder between a writable mount and an exception to it. Else an
-    /// agent could rename such a folder, and the next sandbox would have no exception.
-    fn pin(&mut self) {
-        let mut pins = Vec::new();
-        for path in self.binds.keys().chain(&self.hidden) {
-            if let Some((top, bind @ Bind { kind: GrantKind::Write, .. })) = self.above(path) {
-                pins.extend(
-                    path.ancestors()
-                        .skip(1)
-                        .take_while(|folder| *folder != top)
-                        .map(|folder| (folder.to_owned(), bind)),
-                );
-            }
-        }
-        self.binds.extend(pins);
-    }
-
-    /// Whether a sandbox could put something on the host at `missing`, where no mount can cover it.
-    fn lets_create(&self, missing: &Path) -> bool {
-        let is_writable = |path: &Path| {
-            self.above(path).is_some_and(|(_, bind)| bind.kind == GrantKind::Write)
-                && !self.hidden.iter().any(|hidden| path.starts_with(hidden))
-        };
-        // If it leads somewhere after all, it was made since the hidden paths were listed.
-        is_writable(dead_end(missing).as_deref().unwrap_or(missing))
-    }
-
-    /// Whether a mount or a symlink already decides what is at `path`.
-    fn has(&self, path: &Path) -> bool {
-        self.binds.contains_key(path)
-            || self.is_within_mount(path)
-            || path.ancestors().any(|above| self.links.contains_key(above))
-    }
-
-    /// Whether the folder that holds `path` is the host's.
-    fn is_within_mount(&self, path: &Path) -> bool {
-        self.above(path).is_some_and(|(_, bind)| bind.kind != GrantKind::Scratch)
-    }
-
-    /// The nearest mount or scratch folder above `path`.
-    fn above<'a>(&self, path: &'a Path) -> Option<(&'a Path, Bind)> {
-        path.ancestors().skip(1).find_map(|folder| Some((folder, *self.binds.get(folder)?)))
     }
 }

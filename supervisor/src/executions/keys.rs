@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use leasehold_policies::{Mode, Policy};
 use rustix::fs::{CWD, OFlags, ResolveFlags, openat2};
 
-use super::host_paths::is_writable_by_agents;
-use super::symlinks::resolve;
+use super::plan::is_writable_by_agents;
+use super::symlinks::Lookups;
 use crate::egress::Credential;
 use crate::error::{Code, Error, Result};
 
@@ -45,14 +45,16 @@ fn read(path: &Path, policy: &Policy) -> Result<String> {
     let unreadable = |cause: io::Error| {
         Code::BadRequest.error(cause, "save the key in that file, with mode 600")
     };
-    let target = resolve(path).map_err(unreadable)?;
+    let host = Lookups::default();
+    let target = host.resolve(path).map_err(unreadable)?;
+    let (owner, _) = target.found.owner;
     if !target.path.is_file() {
         return Err(unreadable(io::Error::other("it is not a regular file")));
     }
     let mut steps = target.links.iter().map(|(link, _)| link).chain([&target.path]);
     let weak_spot = |step: &PathBuf| {
-        let by_agents = is_writable_by_agents(policy, step).then(|| step.clone());
-        by_agents.or_else(|| changeable_by_others(step, target.owner.0))
+        let by_agents = is_writable_by_agents(policy, step, &host).then(|| step.clone());
+        by_agents.or_else(|| changeable_by_others(step, owner))
     };
     if let Some(spot) = steps.find_map(weak_spot) {
         return Err(Code::Denied.error(
@@ -64,7 +66,7 @@ fn read(path: &Path, policy: &Policy) -> Result<String> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let opened = openat2(CWD, &target.path, flags, 0.into(), ResolveFlags::NO_SYMLINKS);
     let (file, mut bytes) = (File::from(opened.map_err(|e| unreadable(e.into()))?), Vec::new());
-    if !file.metadata().is_ok_and(|found| found.is_file() && found.uid() == target.owner.0) {
+    if !file.metadata().is_ok_and(|found| found.is_file() && found.uid() == owner) {
         return Err(unreadable(io::Error::other("it was replaced while it was read")));
     }
     file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;

@@ -3,10 +3,12 @@
 mod console;
 mod disk;
 mod execution;
+mod furnish;
 mod helper;
 mod host_paths;
 mod keys;
 mod log;
+mod plan;
 mod ports;
 mod sink;
 mod spares;
@@ -16,26 +18,24 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use leasehold_policies::{Mode, Policy};
-use leasehold_sandbox::{Access, Cgroups, Entry, Launcher, Limits, Mount, Spec, Stream, Vacant};
+use leasehold_sandbox::{Cgroups, Entry, Limits, Spec, Stream, Vacant};
 
 pub use self::console::{Console, Taps};
 use self::disk::Disk;
 pub use self::execution::Execution;
+use self::furnish::{Furnisher, Furnishing, Paths};
 pub use self::helper::memory_file;
-use self::host_paths::HostPaths;
 pub use self::log::Log;
 use self::ports::Listeners;
 pub use self::sink::Sink;
-use self::spares::{Furnishing, Spares};
+use self::spares::Spares;
 pub use crate::egress::Witness;
 use crate::egress::{Egress, Ways};
-use crate::error::{Cannot, Code, Result};
+use crate::error::{Cannot, Result};
 use crate::protocol::{DESK, Port};
 use crate::records::{Ending, Outcome};
 use crate::state_root::StateRoot;
@@ -45,19 +45,15 @@ const HOME: &str = "/home/agent";
 const BIN: &str = "/run/leasehold/bin";
 /// This program, in every sandbox.
 pub const PROGRAM: &str = "/run/leasehold/bin/leasehold";
-const PROMPT: &str = "PS1='\\u@\\h:\\w\\$ '\n";
 
 /// The contents of a sandbox's root.
 pub type Root = Vec<(PathBuf, Entry)>;
 
 pub struct Executions {
     spares: Spares,
-    launcher: Launcher,
-    host_paths: HostPaths,
+    furnisher: Arc<Furnisher>,
     disk: Arc<Disk>,
     egress: Egress,
-    program: PathBuf,
-    closing: AtomicBool,
 }
 
 /// A user's command, as it is to run.
@@ -90,16 +86,12 @@ pub type Started = std::result::Result<Execution, Outcome>;
 
 impl Executions {
     pub fn new(root: &StateRoot, cgroups: Cgroups) -> Result<Self> {
-        let mut launcher = Command::new(root.program());
-        launcher.args(["internal", "launcher"]);
+        let furnisher = Arc::new(Furnisher::new(root, cgroups)?);
         Ok(Self {
-            spares: Spares::default(),
-            launcher: Launcher::new(launcher, cgroups)?,
-            host_paths: HostPaths::new(root.path()),
+            spares: Spares::new(Arc::clone(&furnisher))?,
+            furnisher,
             disk: Disk::new(root.path()).cannot("watch the free space")?,
             egress: Egress::new(root.program())?,
-            program: root.program(),
-            closing: AtomicBool::new(false),
         })
     }
 
@@ -110,14 +102,15 @@ impl Executions {
         let listeners = Listeners::bind(&ports)?;
         let rules = policy.rules(mode);
         let ways = Ways::new(&rules.network, keys::credentials(policy, mode)?)?;
-        let plan = self.host_paths.plan(policy, mode)?;
-        let addresses = ways.addresses().into_iter().chain(desk.then_some(DESK)).collect();
-        let vacant = self.vacant(&Furnishing::Policy(uid, plan, addresses))?;
+        let leasehold_policies::Limits { memory, pids, cpus, .. } = rules.limits;
+        let limits = Limits { memory, pids, cpus, time: None };
+        let vacant = self.vacant(Furnishing {
+            paths: Some(Paths { uid, plan: self.furnisher.host_paths.plan(policy, mode)? }),
+            listeners: ways.addresses().into_iter().chain(desk.then_some(DESK)).collect(),
+            limits,
+        })?;
         let Workplace { mut root, cwd, uppers } =
             workplace.unwrap_or(Workplace::at_home(Root::new()));
-        if stdio.iter().any(|stream| matches!(stream, Stream::Terminal(_))) {
-            root.push(("/etc/bash.bashrc".into(), Entry::File(PROMPT.into())));
-        }
 
         let mut env = rules
             .environment
@@ -130,8 +123,7 @@ impl Executions {
                 .map(|(name, value)| (name.into(), value.into())),
         );
 
-        let limits = rules.limits;
-        let limits = Limits { memory: limits.memory, pids: limits.pids, cpus: limits.cpus, time };
+        let limits = Limits { time, ..limits };
         let spec = Spec { argv, env, cwd, uid, root, stdio, limits, read_any_mode: false };
         let writer = self.disk.expect(rules, uppers);
         match vacant.start(spec) {
@@ -156,47 +148,24 @@ impl Executions {
 
     /// Checks that the host has what `policy` names, and that it may be exposed.
     pub fn check(&self, policy: &Policy) -> Result<()> {
-        Mode::ALL.into_iter().try_for_each(|mode| self.host_paths.plan(policy, mode).map(drop))
-    }
-
-    /// Has sandboxes made ahead, which takes most of their making off the next command's time.
-    pub fn restock(&self) {
-        self.spares.restock(|furnishing| self.furnished(furnishing).ok());
+        Mode::ALL
+            .into_iter()
+            .try_for_each(|mode| self.furnisher.host_paths.plan(policy, mode).map(drop))
     }
 
     /// Kills every execution, and starts no more.
     pub fn close(&self) -> Result<()> {
-        self.closing.store(true, Ordering::SeqCst);
-        Ok(self.launcher.kill_all()?)
+        self.furnisher.close()
     }
 
     pub fn is_closing(&self) -> bool {
-        self.closing.load(Ordering::SeqCst)
+        self.furnisher.is_closing()
     }
 
-    fn vacant(&self, furnishing: &Furnishing) -> Result<Vacant> {
-        self.spares
-            .take(furnishing)
-            .filter(|_| !self.is_closing())
-            .map_or_else(|| self.furnished(furnishing), Ok)
-    }
-
-    fn furnished(&self, furnishing: &Furnishing) -> Result<Vacant> {
-        if self.is_closing() {
-            return Err(Code::Unavailable
-                .error("the supervisor is stopping", "run this again, which starts a new one"));
-        }
-        let vacant = self.launcher.prepare()?;
-        let (uid, mut root) = match furnishing {
-            Furnishing::Helper => (0, helper::system()?),
-            Furnishing::Policy(uid, plan, addresses) => {
-                vacant.listen(addresses);
-                let exposed = self.host_paths.expose(plan.clone(), *uid)?;
-                (*uid, exposed.into_iter().chain(identity(*uid)).collect())
-            }
-        };
-        root.push((PROGRAM.into(), Entry::Mount(Mount::bind(&self.program, Access::Read)?)));
-        vacant.furnish(uid, root);
+    fn vacant(&self, furnishing: Furnishing) -> Result<Vacant> {
+        let spare = self.spares.take(&furnishing).filter(|_| !self.is_closing());
+        let vacant = spare.map_or_else(|| self.furnisher.make(&furnishing), Ok)?;
+        self.spares.replace(furnishing);
         Ok(vacant)
     }
 }
@@ -212,21 +181,6 @@ impl Launch<'_> {
     pub fn time_limit(&self) -> Option<Duration> {
         self.ttl.into_iter().chain(self.policy.rules(self.mode).limits.time).min()
     }
-}
-
-/// A user, a home and a host name, in place of the host's own lists of them.
-fn identity(uid: u32) -> Root {
-    let passwd = format!(
-        "root:x:0:0::/root:/bin/false\nnobody:x:65534:65534::/:/bin/false\n{USER}:x:{uid}:{uid}::{HOME}:/bin/sh\n"
-    );
-    let files = [
-        ("/etc/passwd", passwd),
-        ("/etc/group", format!("root:x:0:\nnogroup:x:65534:\n{USER}:x:{uid}:\n")),
-        ("/etc/hosts", "127.0.0.1 localhost leasehold\n::1 localhost ip6-localhost\n".into()),
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
-    ];
-    let files = files.map(|(path, text)| (path.into(), Entry::File(text)));
-    files.into_iter().chain([(HOME.into(), Entry::Scratch)]).collect()
 }
 
 fn not_run(error: &leasehold_sandbox::Error) -> Outcome {

@@ -1,67 +1,81 @@
-//! Sandboxes made ahead. After each call, one is readied like each that the call used: with its
-//! namespaces, and with all of its root that does not come from a task.
+//! Sandboxes made ahead. As a launch takes one, a thread of its own makes the next like it.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use leasehold_sandbox::Vacant;
 use parking_lot::Mutex;
 
-use super::host_paths::Plan;
+use super::furnish::{Furnisher, Furnishing, SHELF_LIFE};
+use crate::error::{Cannot, Result};
 
-const MOST: usize = 4;
-/// A spare keeps the host's filesystems busy, so it is not kept for long.
-const SHELF_LIFE: Duration = Duration::from_mins(1);
+const MOST: usize = 6;
+const TIDY_EVERY: Duration = Duration::from_secs(5);
 
-/// The part of a root that does not come from a task.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Furnishing {
-    Helper,
-    /// For this uid, with listeners at these addresses. The plan is made afresh for every launch,
-    /// so a spare is used only while the host is as it was.
-    Policy(u32, Plan, Vec<SocketAddr>),
-}
+/// Oldest first.
+type Ready = Mutex<VecDeque<(Furnishing, Instant, Vacant)>>;
 
-#[derive(Default)]
 pub struct Spares {
-    /// Oldest first.
-    ready: Mutex<VecDeque<(Furnishing, Instant, Vacant)>>,
-    wanted: Mutex<VecDeque<Furnishing>>,
+    ready: Arc<Ready>,
+    /// Where to ask for one, and who makes them until that closes.
+    maker: Option<(SyncSender<Furnishing>, JoinHandle<()>)>,
 }
 
 impl Spares {
+    pub fn new(furnisher: Arc<Furnisher>) -> Result<Self> {
+        let (ready, (ask, asked)) = (Arc::<Ready>::default(), mpsc::sync_channel(MOST));
+        let stock = Arc::clone(&ready);
+        let thread = thread::Builder::new()
+            .name("spares".into())
+            .spawn(move || keep(&stock, &furnisher, &asked));
+        Ok(Self { ready, maker: Some((ask, thread.cannot("start a thread")?)) })
+    }
+
     pub fn take(&self, furnishing: &Furnishing) -> Option<Vacant> {
-        let mut wanted = self.wanted.lock();
-        if !wanted.contains(furnishing) && wanted.len() < MOST {
-            wanted.push_back(furnishing.clone());
-        }
-        drop(wanted);
         let mut ready = self.ready.lock();
-        let found = ready
-            .iter()
-            .position(|(kind, ..)| kind == furnishing)
-            .and_then(|place| ready.remove(place));
+        let place = ready.iter().position(|(kind, ..)| kind == furnishing);
+        let found = place.and_then(|place| ready.remove(place));
         drop(ready);
         found.map(|(.., vacant)| vacant).filter(Vacant::is_alive)
     }
 
-    pub fn restock(&self, make: impl Fn(&Furnishing) -> Option<Vacant>) {
-        let wanted = std::mem::take(&mut *self.wanted.lock());
-        for (vacant, furnishing) in wanted.into_iter().filter_map(|kind| Some((make(&kind)?, kind)))
-        {
-            self.ready.lock().push_back((furnishing, Instant::now(), vacant));
-        }
-        loop {
-            let mut ready = self.ready.lock();
-            let is_full = ready.len() > MOST;
-            let Some(_stale) =
-                ready.pop_front_if(|(_, made, _)| is_full || made.elapsed() > SHELF_LIFE)
-            else {
-                return;
-            };
-            // Taking it down is slow, so not under the lock.
-            drop(ready);
+    /// If the maker is behind, the next launch makes its own.
+    pub fn replace(&self, furnishing: Furnishing) {
+        let _ = self.maker.as_ref().map(|(ask, _)| ask.try_send(furnishing));
+    }
+}
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        if let Some((ask, thread)) = self.maker.take() {
+            drop(ask);
+            let _ = thread.join();
         }
     }
+}
+
+fn keep(ready: &Ready, furnisher: &Furnisher, asked: &Receiver<Furnishing>) {
+    loop {
+        match asked.recv_timeout(TIDY_EVERY) {
+            Ok(kind) => {
+                // A launch would fail in the same way, and report it.
+                let made = furnisher.make(&kind).map(|vacant| (kind, Instant::now(), vacant));
+                ready.lock().extend(made);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
+        // Taking one down is slow, so not under the lock.
+        std::iter::from_fn(|| take_stale(ready)).for_each(drop);
+        furnisher.discard_stale();
+    }
+}
+
+fn take_stale(ready: &Ready) -> Option<Vacant> {
+    let mut ready = ready.lock();
+    let is_full = ready.len() > MOST;
+    ready.pop_front_if(|(_, made, _)| is_full || made.elapsed() > SHELF_LIFE).map(|(.., it)| it)
 }
