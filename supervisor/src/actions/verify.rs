@@ -167,9 +167,12 @@ fn in_a_copy(
         let tapped =
             log.map(|log| Taps::insert(&mut launch.stdio).map(|taps| (taps, Arc::clone(log))));
         let tapped = tapped.transpose().cannot("connect the command's output")?;
-        // The copy is gone before the reply.
         let started = cx.executions().start(launch, Some(copy.workplace(&cx.trees)?))?;
-        caller.see_through(cx, started.as_ref(), (Subject::task(task), Mode::Verify), tapped, None)
+        let recorded_as = (Subject::task(task), Mode::Verify);
+        let outcome = caller.see_through(cx, started.as_ref(), recorded_as, tapped, None);
+        // Deleting what a build wrote can take seconds.
+        caller.drop_later((started, copy));
+        outcome
     };
     if setup == task.setup && !frozen.outdates_setup {
         return run(frozen.warm_copy(&cx.trees)?);
