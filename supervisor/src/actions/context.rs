@@ -39,7 +39,7 @@ pub struct Context {
     pub(super) verifies: Arc<Queue>,
     /// Raised for good at a shutdown.
     pub(super) closing: Alarm,
-    pub(super) default_policy: Policy,
+    pub(super) default_policy: (Policy, Digest),
     pub(super) transport: Transport,
     clock: Clock,
     pub root: StateRoot,
@@ -132,6 +132,8 @@ impl<K: Eq + Hash, V: Default> Table<K, V> {
 
 impl Context {
     pub fn new(root: StateRoot, store: Store, trees: Trees, clock: Clock) -> Result<Self> {
+        let default = leasehold_policies::Sources::default().resolve()?;
+        let digest = digest_of(&default);
         let cx = Self {
             slots: Table::default(),
             shared: Table::default(),
@@ -139,7 +141,7 @@ impl Context {
             logins: Table::default(),
             verifies: Arc::default(),
             closing: Alarm::new()?,
-            default_policy: leasehold_policies::Sources::default().resolve()?,
+            default_policy: (default, digest),
             transport: Transport::new(&root)?,
             clock,
             root,

@@ -14,8 +14,10 @@ const UID: &str = "exec_uid";
 
 pub fn exec(cx: &Context, caller: &Caller, policy: &Sources, command: Command) -> Result<Outcome> {
     let own = (*policy != Sources::default()).then(|| policy.resolve()).transpose()?;
-    let policy = own.as_ref().unwrap_or(&cx.default_policy);
-    let subject = Subject::default().under(digest_of(policy));
+    let (default, default_digest) = &cx.default_policy;
+    let policy = own.as_ref().unwrap_or(default);
+    let digest = own.as_ref().map_or_else(|| default_digest.clone(), digest_of);
+    let subject = Subject::default().under(digest);
     let order = Order::new(caller, None, Mode::Exec, command)?;
     let (launch, _) = order.launch(cx, caller, (policy, uid(cx)?), subject.clone())?;
     let started = cx.executions().start(launch, None)?;

@@ -13,6 +13,7 @@ use crate::error::{Code, Result};
 use crate::protocol::{AgentTurn, Reply, Request};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum AgentCommand {
     /// Have one agent implement a task and another review it, until it waits for a person
     Drive(DriveArgs),
@@ -33,7 +34,7 @@ pub enum AgentCommand {
     },
 }
 
-/// What is to run: a command, or an agent.
+// What is to run: a command, or an agent.
 #[derive(Args)]
 pub struct Work {
     /// Run this agent, such as codex or claude, in place of a command

@@ -1,4 +1,5 @@
-//! The command line, defined once.
+//! The command line, defined once. Each list of commands is deferred, so that a call builds the
+//! arguments of just the one that it names.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -37,6 +38,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Check the host, and say how to fix what is missing
     Doctor,
@@ -181,10 +183,10 @@ pub enum Command {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum WorkspaceCommand {
     /// Register a workspace
-    #[command(mut_arg("name", |name| name.required_unless_present("file")), mut_arg("repo", |repo| repo.required_unless_present("file")))]
-    Add(WorkspaceArgs),
+    Add(AddArgs),
     /// Read a workspace's files again, and change what the arguments name
     Update(WorkspaceArgs),
     /// Give a user or a group roles, in place of those that they had
@@ -193,6 +195,16 @@ pub enum WorkspaceCommand {
     Revoke(RevokeArgs),
     /// List the workspaces
     List,
+}
+
+#[derive(Args)]
+#[command(
+    mut_arg("name", |name| name.required_unless_present("file")),
+    mut_arg("repo", |repo| repo.required_unless_present("file"))
+)]
+pub struct AddArgs {
+    #[command(flatten)]
+    pub args: WorkspaceArgs,
 }
 
 #[derive(Args)]
@@ -270,4 +282,21 @@ fn port(text: &str) -> Result<Port, String> {
             .map_err(|_| "give a port from 1 to 65535".to_owned())
     };
     Ok(Port { host: number(host)?, sandbox: number(sandbox)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    /// Clap puts the doc comment of a deferred `Args` in the place of its command's.
+    #[test]
+    fn each_command_keeps_its_summary_when_its_arguments_are_built() {
+        fn compare(listed: &clap::Command, built: &clap::Command) {
+            assert_eq!(listed.get_about(), built.get_about(), "{}", listed.get_name());
+            listed.get_subcommands().zip(built.get_subcommands()).for_each(|(a, b)| compare(a, b));
+        }
+        let mut built = super::Cli::command();
+        built.build();
+        compare(&super::Cli::command(), &built);
+    }
 }

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use clap::{Args, FromArgMatches, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, ValueEnum};
 use leasehold_sandbox::{Channel, Stream, first_readable};
 use serde_json::json;
 
 use super::agents::{self, AgentCommand, Work};
-use super::args::{self, Cmd, Command, LeaseArgs};
+use super::args::{self, Cli, Cmd, Command, LeaseArgs};
 use super::audit::RecordCommand;
 use super::client::{Client, Heard, out_of_turn};
 use super::history::HistoryCommand;
@@ -60,8 +60,12 @@ struct Call<'a> {
 /// Until stdin ends.
 pub fn serve(client: &Client, McpArgs { allow }: McpArgs) -> Result<()> {
     let allowed: Vec<_> = allow.iter().filter_map(ValueEnum::to_possible_value).collect();
-    let tools = Command::augment_subcommands(clap::Command::new("leasehold"));
-    let tools = tools.mut_subcommands(|command| {
+    let mut all = Cli::command()
+        .disable_version_flag(true)
+        .disable_help_flag(true)
+        .disable_help_subcommand(true);
+    all.build();
+    let tools = editable(&all).mut_subcommands(|command| {
         let mut offered = TOOLS.split_whitespace().chain(allowed.iter().map(|it| it.get_name()));
         let is_offered = offered.any(|name| name == command.get_name());
         withhold(command).hide(!is_offered)
@@ -73,6 +77,16 @@ pub fn serve(client: &Client, McpArgs { allow }: McpArgs) -> Result<()> {
         let command = Command::from_arg_matches(matches).cannot("read the arguments")?;
         Call { client, cancelled }.answer(command).map(bounded)
     })
+}
+
+/// A command's deferred arguments exist only once it is built, and then clap takes no change to them.
+fn editable(built: &clap::Command) -> clap::Command {
+    let own = built.get_arguments().filter(|arg| !arg.is_global_set());
+    clap::Command::new(built.get_name().to_owned())
+        .about(built.get_about().cloned().unwrap_or_default())
+        .args(own.map(|arg| arg.clone().index(None)))
+        .groups(built.get_groups().filter(|group| group.get_id() != "Cli"))
+        .subcommands(built.get_subcommands().map(editable))
 }
 
 fn withhold(command: clap::Command) -> clap::Command {

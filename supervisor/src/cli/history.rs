@@ -14,6 +14,7 @@ use crate::protocol::Request;
 use crate::records::Stage;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum HistoryCommand {
     /// Show the board, or one task
     Status {

@@ -19,6 +19,7 @@ const BUILT_IN: &[(&str, &str)] = &[
 const NONE: &str = "none";
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum IndexCommand {
     /// Ask a task's indexes, building those that are missing
     Query {

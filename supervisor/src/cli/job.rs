@@ -17,6 +17,7 @@ use crate::rules::{jobs, texts};
 const MAX_JOB: usize = 1 << 20;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum JobCommand {
     /// Run a job at most once, and print its result as JSON
     Submit {

@@ -8,6 +8,7 @@ use crate::protocol::{NewComment, Publication, Request};
 use crate::records::Issue;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum LifecycleCommand {
     /// Freeze, and queue the verify command; a failure sends the task back
     Done {

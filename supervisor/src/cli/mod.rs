@@ -36,7 +36,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::agents::Work;
-use self::args::{Cli, Cmd, Command, LeaseArgs, WorkspaceCommand};
+use self::args::{AddArgs, Cli, Cmd, Command, LeaseArgs, WorkspaceCommand};
 use self::client::Client;
 use self::render::Output;
 use self::workspace::WorkspaceArgs;
@@ -125,7 +125,7 @@ fn run(client: &Client, command: Command) -> Result<u8> {
                 .map_or(Ok(0), |file| ask(WorkspaceArgs::from_file(file).add()?))
         }
         Command::Workspace(command) => ask(match *command {
-            WorkspaceCommand::Add(args) => args.add()?,
+            WorkspaceCommand::Add(AddArgs { args }) => args.add()?,
             WorkspaceCommand::Update(args) => args.update(client)?,
             WorkspaceCommand::Grant(args) => args.request()?,
             WorkspaceCommand::Revoke(args) => args.request()?,

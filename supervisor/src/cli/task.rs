@@ -12,6 +12,7 @@ use crate::records::{Issue, Purpose};
 use crate::rules::texts::{self, MAX_REQUIREMENTS};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum TaskCommand {
     /// Create a task from a freshly fetched base
     New(NewArgs),

@@ -14,7 +14,7 @@ use crate::names::Name;
 use crate::protocol::{Reply, RepositorySpec, Request, SubmoduleSpec, WorkspaceSpec};
 use crate::records::{Agent, Commands, Filter, MergeMethod, User, Wish};
 
-/// The supervisor keeps these, so that `workspace update` can start from them.
+// The supervisor keeps these, so that `workspace update` can start from them.
 #[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorkspaceArgs {

@@ -23,7 +23,7 @@ pub enum IndexVerb {
     Query { name: Name, words: Vec<String> },
 }
 
-/// Part of an order, as it is typed on the host or in a sandbox.
+// Part of an order, as it is typed on the host or in a sandbox.
 #[derive(Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(deny_unknown_fields)]
 pub struct IndexScope {

@@ -15,6 +15,7 @@ use crate::git::program::Run;
 use crate::names::{Digest, ObjectId};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum AttestCommand {
     /// Check a commit's signed statement, and say who approved it; exit 1 if it does not hold
     Verify {

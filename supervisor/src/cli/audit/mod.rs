@@ -24,6 +24,7 @@ use crate::protocol::{Reply, Request};
 const MAX_BYTES: u64 = 64 << 10;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum RecordCommand {
     /// Read, export and check the hash-chained record
     #[command(subcommand)]
@@ -36,6 +37,7 @@ pub enum RecordCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum AuditCommand {
     /// Print the entries of every workspace that you can read, or of the one that -w names
     Log {

@@ -20,6 +20,7 @@ use super::client::Client;
 use crate::error::{Code, Result};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum PolicyCommand {
     /// Report errors and risky entries; exit 1 on an error
     Check(check::CheckArgs),
