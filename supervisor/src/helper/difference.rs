@@ -61,7 +61,7 @@ impl Difference {
             .iter()
             .filter(|(name, old)| to.get(*name).is_none_or(|new| new.is_tree() != old.is_tree()));
         self.removed.extend(gone.map(|(name, _)| join(folder, name)));
-        for (name, &new) in &to {
+        for (name, &new) in to.iter() {
             let old = from.get(name).copied();
             if new.is_tree() {
                 self.compare(objects, &join(folder, name), old, new, everything)?;

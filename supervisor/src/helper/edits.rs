@@ -26,7 +26,7 @@ impl Edits {
     /// Writes the tree that `base` becomes.
     pub fn apply(&self, objects: &Objects, base: Oid) -> Result<Oid> {
         let edited = self.edit(objects, Some(Entry::tree(base)))?;
-        edited.map_or_else(|| objects.write_tree(&Listing::new()), Ok).map(|tree| tree.id)
+        edited.map_or_else(|| objects.write_tree(Listing::new()), Ok).map(|tree| tree.id)
     }
 
     fn edit(&self, objects: &Objects, base: Option<Entry>) -> Result<Option<Entry>> {
@@ -34,7 +34,7 @@ impl Edits {
         if self.beneath.is_empty() {
             return Ok(here);
         }
-        let mut listing = objects.list(here)?;
+        let mut listing = Listing::clone(&*objects.list(here)?);
         for (name, edits) in &self.beneath {
             let base = listing.remove(name);
             listing.extend(edits.edit(objects, base)?.map(|entry| (name.clone(), entry)));
@@ -43,7 +43,7 @@ impl Edits {
             // Git stores no empty folder. A file may have taken its place.
             return Ok(here.filter(|entry| !entry.is_tree()));
         }
-        objects.write_tree(&listing).map(Some)
+        objects.write_tree(listing).map(Some)
     }
 }
 

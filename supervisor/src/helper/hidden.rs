@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use gix_ignore::Search;
 
@@ -32,7 +33,7 @@ pub struct Rules<'a> {
     /// Of each folder in `folders`. A folder's rules apply only beneath it.
     search: Search,
     /// Each with whether it is ignored.
-    folders: BTreeMap<Vec<u8>, (Listing, bool)>,
+    folders: BTreeMap<Vec<u8>, (Rc<Listing>, bool)>,
 }
 
 impl<'a> Rules<'a> {

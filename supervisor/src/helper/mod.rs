@@ -15,6 +15,7 @@ mod landed;
 mod leftovers;
 mod lines;
 mod objects;
+mod pack;
 mod rebase;
 mod refill;
 mod repack;

@@ -2,21 +2,26 @@
 //! objects. No configuration, hook or exclude file of an agent's is ever part of it.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
+use std::rc::Rc;
 
-use git2::{Config, IndexEntry, IndexTime, ObjectType, Odb, OdbLookupFlags, Oid, Repository};
+use git2::{IndexEntry, IndexTime, ObjectType, Odb, OdbLookupFlags, Oid, Repository};
 
 use super::job::{OBJECTS, OUT};
+use super::pack::Pack;
 use crate::error::{Cannot, Result};
 use crate::git::program;
 use crate::records::Time;
 
 pub const GIT_DIR: &str = "/tmp/git";
+
+/// A job reads the folders that changed several times, and libgit2 keeps only small ones.
+const LISTINGS_KEPT: usize = 1024;
 
 pub const TREE: u32 = 0o040_000;
 pub const GITLINK: u32 = 0o160_000;
@@ -34,8 +39,12 @@ pub type Listing = BTreeMap<Vec<u8>, Entry>;
 pub struct Objects {
     repository: Repository,
     settings: Vec<String>,
-    /// What [`Objects::write`] holds in memory.
-    unpacked: RefCell<Vec<Oid>>,
+    /// The trees and commits that this has written, until they are packed.
+    unpacked: RefCell<BTreeMap<Oid, (ObjectType, Vec<u8>)>>,
+    /// Those trees, in which libgit2 cannot look yet.
+    written: RefCell<HashMap<Oid, Rc<Listing>>>,
+    /// Some of the trees that were read.
+    read: RefCell<HashMap<Oid, Rc<Listing>>>,
 }
 
 impl Objects {
@@ -59,18 +68,30 @@ impl Objects {
             symlink(Path::new(OUT).join("pack"), root.join("objects/pack"))
         };
         create().cannot("create a git directory")?;
-        let repository = Repository::open_bare(root)?;
-        // Searching for deltas would take longer than all else.
-        repository.set_config(&Config::create_from_str("[core]\nbigFileThreshold = 1\n")?)?;
-        repository.odb()?.add_new_mempack_backend(1000)?;
-        Ok(Self { repository, settings, unpacked: RefCell::default() })
+        Self::join(settings)
+    }
+
+    /// Gives another thread a way into the same directory.
+    pub fn share(&self) -> impl FnOnce() -> Result<Self> + Send + use<> {
+        let settings = self.settings.clone();
+        || Self::join(settings)
+    }
+
+    fn join(settings: Vec<String>) -> Result<Self> {
+        let (unpacked, written, read) = Default::default();
+        Ok(Self { repository: Repository::open_bare(GIT_DIR)?, settings, unpacked, written, read })
     }
 
     /// Git in this directory. The supervisor syncs what it keeps.
     pub fn git(&self, settings: &[&str]) -> Command {
         let mut git = program::bare();
         git.env("GIT_DIR", GIT_DIR);
-        let always = ["core.fsync=none", "core.compression=1", "pack.writeReverseIndex=false"];
+        let always = [
+            "core.fsync=none",
+            "core.compression=1",
+            "core.looseCompression=0",
+            "pack.writeReverseIndex=false",
+        ];
         let all =
             always.iter().chain(settings).copied().chain(self.settings.iter().map(String::as_str));
         git.envs(std::env::vars_os()).args(all.flat_map(|setting| ["-c", setting]));
@@ -80,26 +101,32 @@ impl Objects {
     /// Puts the new objects in the output, where git also finds them. One pack takes two syncs to
     /// make durable, where loose objects take two each.
     pub fn pack(&self) -> Result<()> {
-        let mut new = self.unpacked.take();
         let inside = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let (odb, mut loose) = (self.odb()?, Vec::new());
         for folder in inside(&Path::new(GIT_DIR).join("objects"))
             .filter(|folder| folder.file_name().len() == 2)
         {
             let name = |file: fs::DirEntry| {
                 format!("{}{}", folder.file_name().display(), file.file_name().display())
             };
-            new.extend(inside(&folder.path()).filter_map(|file| Oid::from_str(&name(file)).ok()));
+            loose.extend(inside(&folder.path()).filter_map(|file| Oid::from_str(&name(file)).ok()));
         }
         // Git writes an object again when it cannot touch the copy that exists.
-        let store = Odb::new()?;
+        let (store, mut own) = (Odb::new()?, self.unpacked.take());
         store.add_disk_alternate(OBJECTS)?;
-        new.retain(|id| !store.exists_ext(*id, OdbLookupFlags::NO_REFRESH));
-        if new.is_empty() {
+        let is_new = |id: &Oid| !store.exists_ext(*id, OdbLookupFlags::NO_REFRESH);
+        own.retain(|id, _| is_new(id));
+        loose.retain(|id| is_new(id) && !own.contains_key(id));
+        if own.is_empty() && loose.is_empty() {
             return Ok(());
         }
-        let mut pack = self.repository.packbuilder()?;
-        new.into_iter().try_for_each(|id| pack.insert_object(id, None))?;
-        Ok(pack.write(&Path::new(OUT).join("pack"), 0)?)
+        let mut pack = Pack::new(&Path::new(OUT).join("pack"), own.len() + loose.len())?;
+        own.values().try_for_each(|(kind, content)| pack.add(*kind, content))?;
+        for id in loose {
+            let object = odb.read(id)?;
+            pack.add(object.kind(), object.data())?;
+        }
+        pack.finish()
     }
 
     /// The content of a blob, or `None` if it is over `most` bytes.
@@ -116,8 +143,13 @@ impl Objects {
     }
 
     /// The entries of `entry`, which are none unless it is a tree.
-    pub fn list(&self, entry: Option<Entry>) -> Result<Listing> {
-        let Some(Entry { mode: TREE, id }) = entry else { return Ok(Listing::new()) };
+    pub fn list(&self, entry: Option<Entry>) -> Result<Rc<Listing>> {
+        let Some(Entry { mode: TREE, id }) = entry else { return Ok(Rc::default()) };
+        if let Some(known) =
+            [&self.written, &self.read].iter().find_map(|it| it.borrow().get(&id).cloned())
+        {
+            return Ok(known);
+        }
         let tree = self.repository.find_tree(id)?;
         let entries = tree.iter().map(|entry| {
             (
@@ -125,42 +157,51 @@ impl Objects {
                 Entry { mode: entry.filemode().cast_unsigned(), id: entry.id() },
             )
         });
-        Ok(entries.collect())
+        let mut read = self.read.borrow_mut();
+        if read.len() == LISTINGS_KEPT {
+            read.clear();
+        }
+        Ok(Rc::clone(read.entry(id).or_insert(Rc::new(entries.collect()))))
     }
 
     /// What `tree` has at `path`.
     pub fn find(&self, tree: Oid, path: &[u8]) -> Result<Option<Entry>> {
-        let descend = |entry, name| self.list(entry).map(|mut listing| listing.remove(name));
+        let descend = |entry, name| self.list(entry).map(|listing| listing.get(name).copied());
         path.split(|&byte| byte == b'/').try_fold(Some(Entry::tree(tree)), descend)
     }
 
     /// The same arguments always give the same commit.
     pub fn commit(&self, tree: Oid, parents: &[Oid], at: Time, message: &str) -> Result<Oid> {
-        self.write(ObjectType::Commit, commit_text(tree, parents, at, message).as_bytes())
+        self.write(ObjectType::Commit, commit_text(tree, parents, at, message).into())
     }
 
     pub fn tree_of(&self, commit: Oid) -> Result<Oid> {
         Ok(self.repository.find_commit(commit)?.tree_id())
     }
 
-    pub fn write_tree(&self, listing: &Listing) -> Result<Entry> {
+    pub fn write_tree(&self, listing: Listing) -> Result<Entry> {
         // Git sorts a folder as if its name ended in a slash.
         let mut entries: Vec<_> = listing.iter().collect();
-        entries.sort_by_cached_key(|(name, entry)| {
-            [&name[..], if entry.is_tree() { b"/" } else { b"" }].concat()
-        });
+        fn key<'a>(
+            (name, entry): &(&'a Vec<u8>, &Entry),
+        ) -> impl Iterator<Item = &'a u8> + use<'a> {
+            name.iter().chain(entry.is_tree().then_some(&b'/'))
+        }
+        entries.sort_by(|a, b| key(a).cmp(key(b)));
         let mut bytes = Vec::new();
         for (name, Entry { mode, id }) in entries {
-            bytes.extend([format!("{mode:o} ").as_bytes(), name, b"\0", id.as_bytes()].concat());
+            for part in [format!("{mode:o} ").as_bytes(), name, b"\0", id.as_bytes()] {
+                bytes.extend_from_slice(part);
+            }
         }
-        self.write(ObjectType::Tree, &bytes).map(Entry::tree)
+        let id = self.write(ObjectType::Tree, bytes)?;
+        self.written.borrow_mut().insert(id, listing.into());
+        Ok(Entry::tree(id))
     }
 
-    pub fn write(&self, kind: ObjectType, bytes: &[u8]) -> Result<Oid> {
-        let (odb, id) = (self.odb()?, Oid::hash_object(kind, bytes)?);
-        if !odb.exists_ext(id, OdbLookupFlags::NO_REFRESH) {
-            self.unpacked.borrow_mut().push(odb.write(kind, bytes)?);
-        }
+    fn write(&self, kind: ObjectType, content: Vec<u8>) -> Result<Oid> {
+        let id = Oid::hash_object(kind, &content)?;
+        self.unpacked.borrow_mut().insert(id, (kind, content));
         Ok(id)
     }
 }

@@ -22,25 +22,23 @@ const MAX_REFS_FILE: u64 = 64 << 20;
 
 pub struct History {
     pub head: Option<Oid>,
-    pub index: Oid,
+    /// How the index differs from the base.
+    pub staged: Edits,
     /// The paths that the index has in conflict. They count as not staged.
     pub unmerged: Vec<Vec<u8>>,
 }
 
 impl History {
     pub fn of_base(job: &Capture) -> Result<Self> {
-        Ok(Self {
-            head: job.base.as_ref().map(ObjectId::oid).transpose()?,
-            index: job.base_tree.oid()?,
-            unmerged: Vec::new(),
-        })
+        let head = job.base.as_ref().map(ObjectId::oid).transpose()?;
+        Ok(Self { head, staged: Edits::default(), unmerged: Vec::new() })
     }
 
     pub fn import(objects: &Objects, job: &Capture) -> Result<Self> {
         let base = Self::of_base(job)?;
         let head = resolve("HEAD", 0)?;
         let mut unmerged = Vec::new();
-        let staged = staged(objects, base.index, &mut unmerged)?;
+        let staged = staged(objects, job.base_tree.oid()?, &mut unmerged)?;
 
         let blobs =
             staged.iter().filter_map(|(_, entry)| entry.filter(|entry| entry.mode != GITLINK));
@@ -71,7 +69,7 @@ impl History {
             entry.map_or(Ok(()), |entry| checked.add(&entry.in_index(path)))?;
             edits.set(path, *entry);
         }
-        Ok(Self { head, index: edits.apply(objects, base.index)?, unmerged })
+        Ok(Self { head, staged: edits, unmerged })
     }
 }
 

@@ -8,6 +8,8 @@ mod limits;
 pub mod notices;
 pub mod protected;
 
+use std::thread;
+
 use git2::Oid;
 
 use self::history::History;
@@ -15,14 +17,21 @@ use self::notices::Notices;
 use super::difference::changes;
 use super::job::{Capture, Captured};
 use super::objects::Objects;
-use crate::error::Result;
+use crate::error::{Cannot, Error, Result};
 use crate::names::ObjectId;
 use crate::records::{Notice, Reason, Snapshot};
 
 pub fn run(objects: &Objects, job: &Capture) -> Result<Captured> {
-    let (tree, mut notices) = working_tree(objects, job)?;
+    let (working, history) = thread::scope(|scope| {
+        let open = objects.share();
+        let import = thread::Builder::new().spawn_scoped(scope, || History::import(&open()?, job));
+        let import = import.cannot("start a thread")?;
+        let working = working_tree(objects, job);
+        Ok::<_, Error>((working, import.join().map_err(|_| Error::failed("a thread panicked"))?))
+    })?;
+    let (tree, mut notices) = working?;
     // The working content is the work, and must not be lost over a git directory that is broken.
-    let History { head, index, unmerged } = History::import(objects, job).or_else(|_| {
+    let History { head, staged, unmerged } = history.or_else(|_| {
         notices.push(Notice {
             repository: job.repository.clone(),
             path: ".git".into(),
@@ -34,7 +43,7 @@ pub fn run(objects: &Objects, job: &Capture) -> Result<Captured> {
         name: job.repository.clone(),
         base: job.base.clone(),
         head: head.map(Into::into),
-        index: index.into(),
+        index: staged.apply(objects, job.base_tree.oid()?)?.into(),
         tree: tree.into(),
     };
     let changes = changes(objects, &job.base_tree, &snapshot.tree)?;

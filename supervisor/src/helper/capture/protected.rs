@@ -47,8 +47,8 @@ fn linked(
     let (mut linked, mut folders) =
         (BTreeSet::new(), vec![(Vec::new(), Some(Entry::tree(base)), false)]);
     while let Some((folder, tree, is_linked)) = folders.pop() {
-        for (name, entry) in objects.list(tree)?.into_iter().filter(|(_, it)| !it.is_regular()) {
-            let path = join(&folder, &name);
+        for (name, &entry) in objects.list(tree)?.iter().filter(|(_, it)| !it.is_regular()) {
+            let path = join(&folder, name);
             let is_protected = || {
                 is_linked || patterns::covers(rules, &path) || patterns::lists(rules, &path, true)
             };
