@@ -119,12 +119,15 @@ impl Landing<'_> {
     fn push(&self, options: &[&str]) -> Result<()> {
         let from = self.from.as_ref().map_or("", ObjectId::as_str);
         let swap = format!("--force-with-lease=refs/heads/{}:{from}", self.branch);
+        // On this host, one pack is quicker to take in than a file for each object.
+        let local = ["--no-thin", "--receive-pack=git -c receive.unpackLimit=1 receive-pack"];
+        let local = self.source.path().map_or(&[][..], |_| &local);
         self.transport.push_with(
             &self.managed,
             &self.source,
             &self.to,
             self.branch,
-            &[options, &[&swap]].concat(),
+            &[options, local, &[&swap]].concat(),
         )
     }
 
