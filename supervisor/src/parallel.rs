@@ -6,7 +6,7 @@ use crate::cancel;
 use crate::error::{Cannot, Error, Result};
 
 /// The most at a time. The work is mostly waiting, for git and for the disk.
-const WIDTH: usize = 8;
+pub const WIDTH: usize = 8;
 
 pub fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
     if let [only] = items {

@@ -36,6 +36,23 @@ fn a_moved_base_shows_its_commit_and_copies_nothing_that_stayed() {
 }
 
 #[test]
+fn a_base_that_keeps_moving_does_not_write_each_earlier_change_again() {
+    let (host, app) = Host::with_app(&[("stays", "old")], &[]);
+    let look = "find * -type f | LC_ALL=C sort | xargs cksum; git status --porcelain";
+    let mut written = Vec::new();
+    for round in 0..6 {
+        let gone = round - 2;
+        app.change(&format!(
+            "rm -rf ./{gone}; mkdir {round}; cd {round}; seq 70 | xargs touch own{round}"
+        ));
+        assert_eq!(host.write(&format!("t{round}"), look), app.sh(look));
+        written.push(copies(&host, "own0") + copies(&host, "own3"));
+    }
+    // The fifth would be too deep, so it starts from the full checkout again.
+    assert_eq!(written, [1, 1, 1, 2, 3, 3]);
+}
+
+#[test]
 fn a_base_that_moved_far_gets_a_full_checkout_and_the_old_one_goes_when_unused() {
     let (host, app) = Host::with_app(&[("stays", "old")], &[]);
     host.cli(&["task", "new", "old"]).ok();

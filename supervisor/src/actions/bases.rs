@@ -26,6 +26,9 @@ pub(super) struct Cache {
     lfs: Option<ObjectId>,
     pub full: Option<Base>,
     pub latest: Option<Base>,
+    /// What the next base is to rest on, if not on `full`. It is `latest`, or beneath that.
+    #[serde(default)]
+    footing: Option<Base>,
 }
 
 impl Cache {
@@ -192,22 +195,26 @@ pub(super) fn check_out(
     let _held = lock.lock();
     let progress = || caller.progress(format_args!("checking out {name}"));
     let mut cache = Cache::load(cx, &workspace.name, name)?;
-    let stacked = cache
-        .full
-        .as_ref()
-        .map_or(Ok(None), |full| cx.trees.stack_on(workspace, target, full, &[], progress));
-    let base = match stacked.map_err(|error| error.about(name))? {
+    let mut stacked = None;
+    while let (None, Some(below)) = (&stacked, cache.footing.as_ref().or(cache.full.as_ref())) {
+        let on_it = cx.trees.stack_on(workspace, target, below, &[], progress);
+        stacked = on_it.map_err(|error| error.about(name))?;
+        if stacked.is_none() && cache.footing.take().is_none() {
+            break;
+        }
+    }
+    let base = match stacked {
         Some(base) => base,
-        None => cache
-            .full
-            .insert(
-                cx.trees
-                    .full_checkout(workspace, target, progress)
-                    .map_err(|error| error.about(name))?,
-            )
-            .clone(),
+        None => {
+            let full = cx.trees.full_checkout(workspace, target, progress);
+            cache.full.insert(full.map_err(|error| error.about(name))?).clone()
+        }
     };
     if cache.latest.replace(base.clone()).as_ref() != Some(&base) {
+        match cx.trees.is_footing(&workspace.name, name, &base) {
+            Some(false) => {}
+            deep_or_wide => cache.footing = deep_or_wide.map(|_| base.clone()),
+        }
         cache.save(cx, &workspace.name, name)?;
         shared.is_tidy.store(false, Ordering::SeqCst);
     }

@@ -20,6 +20,9 @@ pub fn main(arguments: &[OsString]) -> Option<ExitCode> {
         ("internal", "upload-pack", [path]) => {
             Err(git::serve_upload_pack(Path::new(path))).cannot("run git upload-pack")
         }
+        ("internal", "fsmonitor", [repository, base, _version, token]) => {
+            helper::fsmonitor::answer(Path::new(repository), base, token)
+        }
         _ => return None,
     };
     Some(result.map_or_else(

@@ -11,10 +11,11 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, ut
 use sha1::{Digest, Sha1};
 
 use super::difference::Difference;
-use super::hidden;
-use super::job::{CheckedOut, Checkout, OUT, STORE, base_index};
+use super::job::{CheckedOut, Checkout, OBJECTS, OUT, STORE, base_index};
 use super::objects::{Entry, GIT_DIR, Objects, as_path, shown};
 use super::staleness::outdates_setup;
+use super::watching::{TREES, is_worth_watching};
+use super::{fsmonitor, hidden};
 use crate::error::{Cannot, Result};
 use crate::git::program::Run;
 
@@ -42,6 +43,7 @@ pub fn layer(
         let index = own_index()?;
         git(objects, &index).args(["read-tree", "--reset", "-u", job.to.as_str()]).text()?;
         backdate(&index)?;
+        prime(objects, &index)?;
         return Ok(Some(Difference::default()));
     }
 
@@ -127,8 +129,26 @@ fn stage(objects: &Objects, job: &Checkout) -> Result<()> {
         .collect();
     let index = own_index()?;
     let update = ["-c", "index.skipHash=true", "update-index", "-z", "--index-info"];
-    git(objects, &index).args(update).feed(&input)?;
+    keeping_caches(git(objects, &index), &index).args(update).feed(&input)?;
     seal(&index).cannot("finish the index")
+}
+
+/// Has a large index record that every file is as it says, and that there is no other. Git ties
+/// that to the worktree's path, so it looks at the tree where sandboxes will have it.
+fn prime(objects: &Objects, index: &Path) -> Result<()> {
+    let shown = fs::read_dir(TREES).into_iter().flatten().flatten().next();
+    let Some(shown) = shown.filter(|_| is_worth_watching(index)) else { return Ok(()) };
+    let mut git = keeping_caches(objects.git(&["core.untrackedCache=true"]), index);
+    git.env("GIT_DIR", Path::new(OUT).join("git")).env("GIT_OBJECT_DIRECTORY", OBJECTS);
+    git.env("GIT_WORK_TREE", shown.path()).current_dir(shown.path());
+    git.args(["status", "--porcelain", "--ignore-submodules"]).feed(b"").map(drop)
+}
+
+/// Git drops what [`prime`] recorded from an index that it writes with no monitor.
+fn keeping_caches(mut git: Command, index: &Path) -> Command {
+    let settings = is_worth_watching(index).then(fsmonitor::at_rest);
+    git.args(settings.iter().flatten().flat_map(|setting| ["-c", setting]));
+    git
 }
 
 /// Writes the checksum that ends an index, and that libgit2 insists on. Git would spend most of its

@@ -7,6 +7,7 @@ mod checkout;
 mod diff;
 mod difference;
 mod edits;
+pub mod fsmonitor;
 mod guides;
 mod harvest;
 mod hidden;
@@ -22,6 +23,7 @@ mod repack;
 mod staleness;
 mod survey;
 mod three_way;
+pub mod watching;
 
 use std::io::{self, Write};
 

@@ -1,16 +1,17 @@
-//! Bases: one shared full checkout, and one layer on it for a branch that has moved on.
+//! Bases: one shared full checkout, and a few layers on it for a branch that has moved on.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Sight, Trees, git_files};
+use leasehold_sandbox::Access;
+
+use super::{Sight, TREES, Trees, bind, git_files};
 use crate::error::{Cannot, Result};
-use crate::executions::Root;
 use crate::files::OwnedFolder;
 use crate::git::filters::Drivers;
 use crate::helper::job::{CheckedOut, Checkout, Job, Survey};
-use crate::names::{Digest, ObjectId};
+use crate::names::{Digest, Name, ObjectId};
 use crate::parallel;
 use crate::records::{Base, Layer, LayerKind, Repository, Workspace};
 
@@ -18,6 +19,10 @@ use crate::records::{Base, Layer, LayerKind, Repository, Workspace};
 const MAX_DIFFERENCE: usize = 5000;
 /// The most files and folders that are synced one by one.
 const FEW: usize = 256;
+/// A layer with more files and folders than this is worth a level of its own.
+const WIDE: usize = 64;
+/// The most layers on which another is stacked. Each slows a lookup, and holds an index.
+const MAX_DEPTH: usize = 3;
 
 /// A commit that is to be a base.
 pub struct Target<'a> {
@@ -77,20 +82,28 @@ impl Trees {
         inputs: &[String],
         progress: impl Fn(),
     ) -> Result<Option<Base>> {
-        let bottom = layer_name(workspace, target, below.commit.as_ref(), None);
         let present =
             |layer| self.layer_path(&workspace.name, &target.repository.name, layer).exists();
-        let is_full =
-            below.layers.iter().filter(|layer| layer.kind == LayerKind::Checkout).count() == 1;
-        if !below.layers.iter().all(present)
-            || is_full && below.layers.last().is_none_or(|layer| layer.name != bottom)
-        {
+        let mut checkouts = below.layers.iter().filter(|layer| layer.kind == LayerKind::Checkout);
+        let (top, beneath) = (checkouts.next(), checkouts.next());
+        let name = layer_name(workspace, target, below.commit.as_ref(), beneath);
+        if !below.layers.iter().all(present) || top.is_none_or(|layer| layer.name != name) {
             return Ok(None);
         }
         if below.commit == target.commit {
             return Ok(Some(below.clone()));
         }
         self.add_layer(workspace, target, below, inputs, progress)
+    }
+
+    /// Whether later bases should rest on this one, so that they need not write its top layer's
+    /// files again. `None` if they should, but it is too deep.
+    pub fn is_footing(&self, workspace: &Name, repository: &Name, base: &Base) -> Option<bool> {
+        let is_wide = base.layers.first().is_some_and(|top| {
+            let files = self.layer_path(workspace, repository, top).join("tree");
+            !list_few(&files, WIDE, &mut Vec::new()).unwrap_or(true)
+        });
+        (!is_wide || base.layers.len() <= MAX_DEPTH).then_some(is_wide)
     }
 
     fn add_layer(
@@ -136,8 +149,10 @@ impl Trees {
                 layers: &below.layers,
                 out: scratch.path(),
             };
+            let files = scratch.path().join("tree");
+            let shown = bind(Path::new(TREES).join(repository), &files, Access::Read)?;
             let CheckedOut { written: true, outdates_setup: false } =
-                self.ask(&sight, Job::Checkout(job), Root::new(), None)?
+                self.ask(&sight, Job::Checkout(job), vec![shown], None)?
             else {
                 return Ok(None);
             };
@@ -167,7 +182,7 @@ fn layer_name(
 /// synced file by file, so that it does not wait for all else that is dirty.
 pub(super) fn make_durable(layer: &Path) -> Result<()> {
     let mut paths = Vec::new();
-    if !list_few(layer, &mut paths).cannot("list a layer")? {
+    if !list_few(layer, FEW, &mut paths).cannot("list a layer")? {
         return File::open(layer)
             .and_then(|layer| Ok(rustix::fs::syncfs(layer)?))
             .cannot("sync a layer");
@@ -175,15 +190,16 @@ pub(super) fn make_durable(layer: &Path) -> Result<()> {
     let sync = |paths: &&[PathBuf]| {
         paths.iter().try_for_each(|path| File::open(path)?.sync_all()).cannot("sync a layer")
     };
-    parallel::map(&paths.chunks(FEW / 16).collect::<Vec<_>>(), sync).map(drop)
+    let each = paths.len().div_ceil(parallel::WIDTH).max(4);
+    parallel::map(&paths.chunks(each).collect::<Vec<_>>(), sync).map(drop)
 }
 
-/// Lists `folder`, and the files and folders in it. False if they are more than a few.
-fn list_few(folder: &Path, paths: &mut Vec<PathBuf>) -> io::Result<bool> {
+/// Lists `folder`, and the files and folders in it. False if they are more than `most`.
+fn list_few(folder: &Path, most: usize, paths: &mut Vec<PathBuf>) -> io::Result<bool> {
     paths.push(folder.to_owned());
     for entry in fs::read_dir(folder)? {
         let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
-        if paths.len() > FEW || kind.is_dir() && !list_few(&path, paths)? {
+        if paths.len() > most || kind.is_dir() && !list_few(&path, most, paths)? {
             return Ok(false);
         }
         paths.extend(kind.is_file().then_some(path));

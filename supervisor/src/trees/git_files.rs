@@ -2,6 +2,7 @@
 //! new layer or upper, before any sandbox has seen that.
 
 use super::view::{git_dir_in_sandbox, store_in_sandbox};
+use super::watch;
 use crate::error::Result;
 use crate::files::OwnedFolder;
 use crate::git::Managed;
@@ -37,7 +38,8 @@ pub fn base(
 ) -> Result<()> {
     let (name, branch) = (&repository.name, repository.branch().unwrap_or(PINNED));
     layer.write("tree/.git", format!("gitdir: {}\n", git_dir_in_sandbox(name)))?;
-    layer.write("git/config", format!("{CONFIG}{}", drivers.config()))?;
+    let monitor = format!("[include]\n\tpath = {}\n", watch::settings(name).display());
+    layer.write("git/config", format!("{CONFIG}{monitor}{}", drivers.config()))?;
     layer.write("git/objects/info/alternates", format!("{}/objects\n", store_in_sandbox(name)))?;
     layer.write("git/info/exclude", "")?;
     head(layer, branch, None)?;

@@ -8,7 +8,7 @@ use leasehold_sandbox::Entry;
 use rustix::fs::OFlags;
 use rustix::mount::{UnmountFlags, unmount};
 
-use super::view::TREES;
+use super::TREES;
 use super::{Frozen, Trees, View};
 use crate::error::{Cannot, Result};
 use crate::files::{open_beneath, open_to_one_user};

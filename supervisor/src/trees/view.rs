@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use leasehold_sandbox::{Access, Entry, Mount, Overlay, Shelved, Upper};
 use rustix::fs::OFlags;
 
-use super::{Trees, bind};
+use super::watch::Watch;
+use super::{TREES, Trees, bind};
 use crate::error::{Cannot, Result};
 use crate::executions::{Root, Workplace};
 use crate::files::{Scratch, open_beneath};
@@ -14,15 +15,13 @@ use crate::helper::job;
 use crate::names::Name;
 use crate::records::{LayerKind, Placement, Task, TaskRepository};
 
-/// Every sandbox has its trees here, so that build output is valid in every view.
-pub const TREES: &str = "/workspace";
-
 const GIT_DIRS: &str = "/run/leasehold/git";
 
 pub struct View {
     workspace: Name,
     overlays: Vec<(Name, Option<Placement>, Shelved)>,
     uppers: Vec<PathBuf>,
+    pub(super) watches: Vec<Watch>,
     /// Uppers that go with the view, once its overlays have.
     scratch: Vec<Scratch>,
 }
@@ -65,6 +64,7 @@ impl View {
             workspace: workspace.clone(),
             overlays: Vec::new(),
             uppers: Vec::new(),
+            watches: Vec::new(),
             scratch: Vec::new(),
         }
     }
@@ -166,6 +166,9 @@ impl View {
             placed.push((name, folder, tree));
         }
         root.extend(placed.into_iter().map(|(_, folder, tree)| (folder, Entry::Mount(tree))));
+        for watch in &self.watches {
+            root.extend(watch.entries()?);
+        }
 
         let top: Vec<_> = self.overlays.iter().filter(|(_, within, _)| within.is_none()).collect();
         let cwd =

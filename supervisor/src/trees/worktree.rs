@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, unlinkat};
 
 use super::base::make_durable;
 use super::view::git_dir_in_sandbox;
+use super::watch::Watch;
 use super::{Trees, View, git_files};
 use crate::error::{Cannot, Code, Result};
 use crate::executions::{Execution, Launch, Root};
@@ -94,12 +95,9 @@ impl Trees {
                     return Ok(Err(unconfirmed));
                 }
             }
-            view.add(
-                self,
-                repository,
-                Some(&upper),
-                &self.lowers(&task.workspace, repository, |_| true),
-            )?;
+            let lowers = self.lowers(&task.workspace, repository, |_| true);
+            view.add(self, repository, Some(&upper), &lowers)?;
+            view.watches.extend(Watch::new(repository, &upper.changes, &lowers));
         }
         Ok(Ok(Worktree { view: Arc::new(view), writer: None, observers: Vec::new() }))
     }
