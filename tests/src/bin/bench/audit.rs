@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::report::{Figure, Line, Target};
 use crate::timing::{race, time};
 
-const ENTRIES: i64 = 1_000_000;
+pub const ENTRIES: i64 = 1_000_000;
 const TENTH: &str = "10 times its time at 100,000";
 
 pub fn verify(rounds: usize) -> Vec<Line> {
@@ -31,7 +31,7 @@ pub fn verify(rounds: usize) -> Vec<Line> {
         lines.push(Line::timed(operation, ours, (TENTH, tenth * 10), Some(Target::Within(1.3))));
     }
 
-    let in_supervisor = |host: &Host| peak(record::supervisor(host).as_raw_pid().cast_unsigned());
+    let in_supervisor = |host: &Host| peak(crate::memory::supervisor(host));
     let peaks = [
         ("the supervisor", hosts.each_ref().map(|(_, host)| in_supervisor(host))),
         ("the export's check", hosts.each_ref().map(|(_, host)| peak_of(host.cli(&export)))),
@@ -48,10 +48,19 @@ pub fn verify(rounds: usize) -> Vec<Line> {
     lines
 }
 
-/// Repeats the two entries of a real `run` over a thousand tasks, with the state root's key, as so
-/// many runs would take half an hour. Leaves `export` and `key` in the host's folder.
+/// Leaves `export` and `key` in the host's folder.
 fn filled(entries: i64) -> Host {
     let (host, _) = Host::with_app(&[("f", "")], &[]);
+    fill(&host, entries);
+    let export = File::create(host.folder().join("export")).expect("a file");
+    host.cli(&["audit", "log", "--jsonl"]).stdout(export).ok();
+    host.file("key", &host.cli(&["audit", "key"]).ok());
+    host
+}
+
+/// Repeats the two entries of a real `run` over a thousand tasks, with the state root's key, as so
+/// many runs would take half an hour.
+pub fn fill(host: &Host, entries: i64) {
     host.cli(&["run", "t", "--", "true"]).ok();
     let real = host.cli(&["audit", "log", "--event", "lease_granted,fenced", "--jsonl"]).ok();
     let intact = host.json(&["audit", "verify"]);
@@ -72,12 +81,7 @@ fn filled(entries: i64) -> Host {
         let tag = hex::encode(hmac(&key, line.as_bytes()));
         format!("INSERT INTO events VALUES ({id}, 'w', '{task}', '{line}', x'{tag}')")
     });
-    record::sql(&host, ["BEGIN".to_owned()].into_iter().chain(rows).chain(["COMMIT".into()]));
-
-    let export = File::create(host.folder().join("export")).expect("a file");
-    host.cli(&["audit", "log", "--jsonl"]).stdout(export).ok();
-    host.file("key", &host.cli(&["audit", "key"]).ok());
-    host
+    record::sql(host, ["BEGIN".to_owned()].into_iter().chain(rows).chain(["COMMIT".into()]));
 }
 
 /// HMAC-SHA-256, for a key of up to one block.

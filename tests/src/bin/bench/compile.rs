@@ -36,5 +36,5 @@ pub fn build(rounds: usize) -> Vec<Line> {
     };
     let [ours, peer] = race(rounds, [&|_| timed(&inside), &|_| timed(&outside)]);
     let operation = format!("`run -- make`, {FILES} C files");
-    vec![Line::timed(operation, ours, ("`make` outside", peer), Some(Target::Within(1.05)))]
+    vec![Line::timed(operation, ours, ("`make` outside", peer), Some(Target::Within(1.03)))]
 }

@@ -7,67 +7,61 @@ use leasehold_policies::Mode;
 use leasehold_tests::Run;
 
 use crate::bubblewrap::Bubblewrap;
-use crate::fixture::Fixture;
+use crate::fixture::{Fixture, which};
 use crate::report::{Line, Target};
 use crate::timing::{race, time};
 
 /// A launch is so short that it needs, and can afford, many more samples.
 pub const LAUNCHES_PER_ROUND: usize = 30;
 
-const SAME_ROOT: &str = "bubblewrap, same root";
-
 pub fn run(on: &Fixture) -> Vec<Line> {
     let same_root = Bubblewrap::same_root(Mode::Write).with_worktree("--bind", &on.checkout.path);
-    let minimal = Bubblewrap::minimal();
     let look = "test -w Makefile; cksum Makefile /etc/os-release";
-    assert_eq!(
-        on.host.sh(&["run", "launch"], look).ok(),
-        same_root.command(&on.host, &["sh", "-ec", look]).ok()
-    );
-
-    let ours = || on.host.cli(&["run", "launch", "--", "true"]);
-    let theirs = || same_root.command(&on.host, &["true"]);
-    let [one, peer, bare] =
-        launches(on, [&ours, &theirs, &|| minimal.command(&on.host, &["true"])]);
-    // Work that is put off until after the reply, or done ahead, has nowhere to hide here.
-    let in_a_row = |command: &dyn Fn() -> Command| {
-        time((0..LAUNCHES_PER_ROUND).map(|_| command())).0 / LAUNCHES_PER_ROUND as u32
-    };
-    let [many, peer_many] = race(on.rounds, [&|_| in_a_row(&ours), &|_| in_a_row(&theirs)]);
-
-    let (operation, target) = ("`run -- true`", Some(Target::Faster(1.0)));
-    let repeated = format!("{operation}, each of {LAUNCHES_PER_ROUND} in a row");
-    vec![
-        Line::timed(operation, one, (SAME_ROOT, peer), target),
-        Line::timed(repeated, many, (SAME_ROOT, peer_many), target),
-        Line::timed(operation, one, ("bubblewrap, only `/usr`", bare), None),
-    ]
+    against_peers(on, &["run", "launch"], "`run -- true`", &same_root, look)
 }
 
 pub fn exec(on: &Fixture) -> Vec<Line> {
     let same_root = Bubblewrap::same_root(Mode::Exec);
-    let look = "cksum /etc/os-release";
-    assert_eq!(
-        on.host.sh(&["exec"], look).ok(),
-        same_root.command(&on.host, &["sh", "-ec", look]).ok()
-    );
-    let ours = || on.host.cli(&["exec", "--", "true"]);
-    let [ours, peer] = launches(on, [&ours, &|| same_root.command(&on.host, &["true"])]);
-    vec![Line::timed("`exec -- true`", ours, (SAME_ROOT, peer), None)]
+    against_peers(on, &["exec"], "`exec -- true`", &same_root, "cksum /etc/os-release")
 }
 
-pub fn review(on: &Fixture) -> Vec<Line> {
-    let same_root =
-        Bubblewrap::same_root(Mode::Review).with_worktree("--ro-bind", &on.checkout.path);
-    let (edit, written) = on.frozen_task("review");
-    assert_eq!(on.host.sh(&["review", "review"], &edit.checksums).ok(), written);
-    let ours = || on.host.cli(&["review", "review", "--", "true"]);
-    let [ours, peer] = launches(on, [&ours, &|| same_root.command(&on.host, &["true"])]);
-    vec![Line::timed("`review -- true`", ours, (SAME_ROOT, peer), None)]
+/// The time of each of many in a row, so that work that is put off until after the reply, or done
+/// ahead, has nowhere to hide.
+pub fn in_a_row(command: &dyn Fn() -> Command) -> Duration {
+    time((0..LAUNCHES_PER_ROUND).map(|_| command())).0 / LAUNCHES_PER_ROUND as u32
 }
 
-fn launches<const N: usize>(on: &Fixture, commands: [&dyn Fn() -> Command; N]) -> [Duration; N] {
+fn against_peers(
+    on: &Fixture,
+    arguments: &[&str],
+    operation: &str,
+    same_root: &Bubblewrap,
+    look: &str,
+) -> Vec<Line> {
+    let seen = same_root.command(&on.host, &["sh", "-ec", look]).ok();
+    assert_eq!(on.host.sh(arguments, look).ok(), seen);
+    let minimal = Bubblewrap::minimal();
+    let ours = || on.host.cli(&[arguments, &["--", "true"]].concat());
+    let commands: [&dyn Fn() -> Command; 4] = [
+        &ours,
+        &|| same_root.command(&on.host, &["true"]),
+        &|| minimal.command(&on.host, &["true"]),
+        &|| sandlock(on),
+    ];
     rustix::fs::sync();
-    let timed = commands.map(|command| move |_| time([command()]).0);
-    race(on.rounds * LAUNCHES_PER_ROUND, timed.each_ref().map(|timed| timed as _))
+    let timed = commands.map(|command| move |_| in_a_row(command));
+    let [ours, same_root, minimal, sandlock] =
+        race(on.rounds * 3, timed.each_ref().map(|timed| timed as _));
+    let target = Some(Target::Faster(2.0));
+    vec![
+        Line::timed(operation, ours, ("bubblewrap, same root", same_root), target),
+        Line::timed(operation, ours, ("bubblewrap, only `/usr`", minimal), target),
+        Line::timed(operation, ours, ("sandlock, only `/usr`", sandlock), None),
+    ]
+}
+
+fn sandlock(on: &Fixture) -> Command {
+    let mut sandlock = on.host.program(which("sandlock"));
+    sandlock.args(["run", "-r", "/usr", "--", "/usr/bin/true"]);
+    sandlock
 }

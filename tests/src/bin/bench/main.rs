@@ -6,6 +6,7 @@ mod checkpoints;
 mod compile;
 mod fixture;
 mod generate;
+mod inside;
 mod launches;
 mod lifecycle;
 mod mcp;
@@ -13,9 +14,12 @@ mod memory;
 mod network;
 mod options;
 mod report;
+mod scale;
 mod sources;
+mod takeover;
 mod tasks;
 mod timing;
+mod wide;
 
 use std::process::ExitCode;
 
@@ -38,31 +42,46 @@ enum Measure {
 
 /// In the order in which they run. The disk is measured before other rows leave things to reclaim,
 /// and the idle supervisor after it has done all their work.
-const ROWS: [Row; 18] = {
+const ROWS: &[Row] = {
     use Measure::{OnEachTree, Once};
     const fn row(name: &'static str, about: &'static str, measure: Measure) -> Row {
         Row { name, about, measure }
     }
-    [
-        row("disk", "the disk that an idle task takes", OnEachTree(tasks::disk)),
-        row("run", "`run -- true`, against bubblewrap", OnEachTree(launches::run)),
-        row("exec", "`exec -- true`, against bubblewrap", OnEachTree(launches::exec)),
-        row("review", "`review -- true`, against bubblewrap", OnEachTree(launches::review)),
-        row("new", "a new task, against a new worktree", OnEachTree(tasks::new)),
-        row("freeze", "a checkpoint, against `git write-tree`", OnEachTree(checkpoints::freeze)),
-        row("diff", "`diff`, against `git diff`", OnEachTree(checkpoints::diff)),
-        row("verify", "a disposable copy, against a worktree", OnEachTree(checkpoints::verify)),
-        row("moved", "a new task on a base that has just moved", OnEachTree(tasks::moved)),
-        row("sync", "`sync`, against `git merge`", OnEachTree(lifecycle::sync)),
-        row("merge", "`merge`, against `git merge`", OnEachTree(lifecycle::merge)),
-        row("idle", "the idle supervisor's memory", OnEachTree(memory::idle)),
-        row("status", "`status` with 1,000 tasks, against `true`", Once(lifecycle::status)),
-        row("build", "a C build, inside a sandbox and outside", Once(compile::build)),
-        row("capture", "the memory to capture a 1 GiB file", Once(memory::capture)),
-        row("proxy", "the proxy, against direct loopback", Once(network::proxy)),
-        row("mcp", "an MCP call, against the command line", Once(mcp::calls)),
-        row("audit", "`audit verify`, at a million entries", Once(audit::verify)),
-    ]
+    &const {
+        [
+            row("disk", "the disk that an idle task takes", OnEachTree(tasks::disk)),
+            row("run", "`run -- true`, against bubblewrap", OnEachTree(launches::run)),
+            row("exec", "`exec -- true`, against bubblewrap", OnEachTree(launches::exec)),
+            row("new", "a new task, against a new worktree", OnEachTree(tasks::new)),
+            row("cold", "a workspace's first task, against a clone", OnEachTree(tasks::cold)),
+            row(
+                "freeze",
+                "a checkpoint, against `git write-tree`",
+                OnEachTree(checkpoints::freeze),
+            ),
+            row("diff", "`diff`, against `git diff`", OnEachTree(checkpoints::diff)),
+            row(
+                "verify",
+                "`verify` and `review`, against a worktree",
+                OnEachTree(checkpoints::examine),
+            ),
+            row("inside", "`git status` in a sandbox and outside", OnEachTree(inside::git_status)),
+            row("writes", "writing files in a sandbox and outside", OnEachTree(inside::writes)),
+            row("moved", "a new task on a base that has just moved", OnEachTree(tasks::moved)),
+            row("sync", "`sync`, against `git merge`", OnEachTree(lifecycle::sync)),
+            row("merge", "`merge`, against `git merge`", OnEachTree(lifecycle::merge)),
+            row("idle", "the idle supervisor's memory", OnEachTree(memory::idle)),
+            row("status", "`status` with 1,000 tasks, against `true`", Once(lifecycle::status)),
+            row("build", "a C build, inside a sandbox and outside", Once(compile::build)),
+            row("takeover", "a takeover, against `cgroup.kill`", Once(takeover::takeover)),
+            row("capture", "the memory to capture a 1 GiB file", Once(memory::capture)),
+            row("proxy", "the proxy, against direct loopback", Once(network::proxy)),
+            row("mcp", "an MCP call, against the command line", Once(mcp::calls)),
+            row("audit", "`audit verify`, at a million entries", Once(audit::verify)),
+            row("scale", "a crowded host, against an empty one", Once(scale::crowded)),
+            row("wide", "a task's life on unusual inputs", Once(wide::inputs)),
+        ]
+    }
 };
 
 fn main() -> ExitCode {

@@ -1,13 +1,10 @@
-//! The resident memory of the supervisor and all its descendants. Pages that they share count once
-//! for each of them, so the figures err high.
+//! The memory of the supervisor, and of the processes that it starts.
 
 use std::collections::BTreeSet;
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use std::{fs, thread};
 
-use leasehold_tests::{Host, Run, git};
-use rustix::net::sockopt::socket_peercred;
+use leasehold_tests::{Host, Run, git, record};
 
 use crate::fixture::Fixture;
 use crate::report::{Figure, Line, Target};
@@ -18,12 +15,28 @@ pub fn idle(on: &Fixture) -> Vec<Line> {
     on.host.cli(&["verify", "before-idle", "--", "true"]).ok();
     let supervisor = supervisor(&on.host);
     thread::sleep(Duration::from_secs(1));
-    let resident = total(&family(supervisor), "VmRSS:");
-    vec![line("memory of the idle supervisor, after the rows above", resident, 30.0)]
+    vec![
+        line("memory of the idle supervisor, after the rows above", resident(supervisor), 30.0),
+        line("the same with its launcher and spare sandboxes", ours(supervisor), 30.0),
+    ]
+}
+
+pub fn resident(pid: u32) -> u64 {
+    total(&[pid].into(), "VmRSS:")
+}
+
+/// Of the supervisor and each descendant that runs its program. A shared page counts once.
+pub fn ours(supervisor: u32) -> u64 {
+    let is_ours = |pid: &u32| {
+        let name = fs::read_to_string(format!("/proc/{pid}/comm"));
+        *pid == supervisor || name.is_ok_and(|name| name.trim() == "leasehold")
+    };
+    let share = |pid| number(&format!("/proc/{pid}/smaps_rollup"), "Pss:");
+    family(supervisor).into_iter().filter(is_ours).filter_map(share).sum::<u64>() * 1024
 }
 
 /// On a new supervisor, so that the kernel's high-water marks are of this work alone. They make
-/// up for whatever happens between two samples.
+/// up for whatever happens between two samples. A shared page counts for each process.
 pub fn capture(_rounds: usize) -> Vec<Line> {
     let host = Host::default();
     let app = host.repo("app", &[("README", "")]);
@@ -56,14 +69,13 @@ pub fn capture(_rounds: usize) -> Vec<Line> {
     vec![line(&operation, peak, 100.0)]
 }
 
-fn line(operation: &str, bytes: u64, most_megabytes: f64) -> Line {
+pub fn line(operation: &str, bytes: u64, most_megabytes: f64) -> Line {
     let target = Some(Target::UnderMegabytes(most_megabytes));
     Line { operation: operation.into(), ours: Figure::Bytes(bytes), peer: None, target }
 }
 
-fn supervisor(host: &Host) -> u32 {
-    let socket = UnixStream::connect(host.root().join("socket")).expect("a supervisor");
-    socket_peercred(&socket).expect("a peer").pid.as_raw_pid().cast_unsigned()
+pub fn supervisor(host: &Host) -> u32 {
+    record::supervisor(host).as_raw_pid().cast_unsigned()
 }
 
 /// A process and its descendants.
@@ -89,6 +101,10 @@ fn total(processes: &BTreeSet<u32>, name: &str) -> u64 {
 
 /// A number in a process's status, unless the process has ended.
 pub fn field(pid: u32, name: &str) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    number(&format!("/proc/{pid}/status"), name)
+}
+
+fn number(file: &str, name: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
 }

@@ -112,14 +112,14 @@ impl fmt::Display for Target {
 pub fn print(lines: &[(String, Line)], rounds: usize) {
     let ask = |script| Command::new("sh").args(["-ec", script]).ok();
     println!(
-        "{}, {} cores ({}), {}; {}, {}. Medians of {rounds} rounds, or of {} for a launch.\n",
+        "{}, {} cores ({}), {}; {}, {}. Medians of {rounds} rounds, or for a launch of {} times {LAUNCHES_PER_ROUND} in a row.\n",
         ask("uname -sr"),
         ask("nproc"),
         ask("(sed -n 's/^model name.*: //p' /proc/cpuinfo; uname -m) | head -n 1"),
         ask("df --output=fstype /var/tmp | tail -n 1"),
         ask("git --version"),
         ask("bwrap --version"),
-        rounds * LAUNCHES_PER_ROUND,
+        rounds * 3,
     );
     println!("| tree | operation | Leasehold | peer | peer's figure | ratio | target | result |");
     println!("| --- | --- | ---: | --- | ---: | --- | --- | --- |");

@@ -1,12 +1,14 @@
 //! What a new task costs.
 
+use std::cell::RefCell;
+use std::fs;
 use std::time::Duration;
 
-use leasehold_tests::Run;
+use leasehold_tests::{Host, Run};
 
 use crate::fixture::{Edit, Fixture, WORKTREE_ADD, disk_usage};
 use crate::report::{Figure, Line, Target};
-use crate::timing::{race, time_synced};
+use crate::timing::{median, race, time_synced};
 
 pub fn new(on: &Fixture) -> Vec<Line> {
     let start = |task: String, options| start(on, &task, options, &on.edit(&task, 10));
@@ -18,10 +20,43 @@ pub fn new(on: &Fixture) -> Vec<Line> {
             &|_| on.worktree_add(),
         ],
     );
-    let (peer, target) = ((WORKTREE_ADD, peer), Target::Faster(on.size.pick(10.0, 100.0)));
+    let (peer, target) = ((WORKTREE_ADD, peer), Target::Faster(on.size.pick(20.0, 200.0)));
     vec![
         Line::timed("`task new` and first `run`", fetched, peer, Some(target)),
         Line::timed("`task new --no-fetch` and first `run`", unfetched, peer, None),
+    ]
+}
+
+/// On a new state root, with nothing checked out. Leasehold takes in only the base branch, and hashes
+/// each object again, as a clone through git's transport does. A plain clone links the packs instead.
+pub fn cold(on: &Fixture) -> Vec<Line> {
+    let source = on.size.repository().display().to_string();
+    let first_task = RefCell::new(Vec::new());
+    let ours = |_| {
+        let host = Host::default();
+        host.cli(&["status"]).run();
+        let (adding, _) = time_synced([host.cli(&["workspace", "add", "w", "--repo", &source])]);
+        let (starting, _) = time_synced([host.cli(&["run", "first", "--", "true"])]);
+        assert_eq!(host.write("first", "git ls-files | wc -l"), on.files.to_string());
+        first_task.borrow_mut().push(starting);
+        adding + starting
+    };
+    let clone = |how| {
+        let folder = on.host.folder().join("clone");
+        let mut git = on.git(&["clone", "--quiet", how, &source]);
+        git.arg(&folder);
+        let (time, _) = time_synced([git]);
+        fs::remove_dir_all(folder).expect("a clone");
+        time
+    };
+    let rounds = on.size.pick(on.rounds, 1);
+    let [whole, transported, linked] =
+        race(rounds, [&ours, &|_| clone("--no-local"), &|_| clone("--local")]);
+    let (first_task, target) = (median(first_task.take().split_off(1)), Some(Target::Faster(1.0)));
+    let transported = ("`git clone --no-local`", transported);
+    vec![
+        Line::timed("a workspace's first task, cold", first_task, ("`git clone`", linked), target),
+        Line::timed("the same with `workspace add`", whole, transported, target),
     ]
 }
 
@@ -59,7 +94,7 @@ pub fn disk(on: &Fixture) -> Vec<Line> {
 
 /// Times a new task and its first command. It must then have the source's HEAD, and its content
 /// in the files of `sample`.
-fn start(on: &Fixture, task: &str, options: &[&str], sample: &Edit) -> Duration {
+pub fn start(on: &Fixture, task: &str, options: &[&str], sample: &Edit) -> Duration {
     let new = on.host.cli(&[&["task", "new", task], options].concat());
     let (time, _) = time_synced([new, on.host.cli(&["run", task, "--", "true"])]);
     let look = format!("git rev-parse HEAD; {}", sample.checksums);

@@ -55,8 +55,10 @@ pub fn race<const N: usize>(rounds: usize, contestants: [Contestant<'_>; N]) -> 
             }
         }
     }
-    samples.map(|mut samples| {
-        samples.sort();
-        (samples[(rounds - 1) / 2] + samples[rounds / 2]) / 2
-    })
+    samples.map(median)
+}
+
+pub fn median(mut samples: Vec<Duration>) -> Duration {
+    samples.sort();
+    (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2
 }
