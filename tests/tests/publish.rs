@@ -1,4 +1,4 @@
-//! `publish` pushes what was committed, and only ever moves a branch forward.
+//! `publish` pushes what was committed, and never over commits that it does not know.
 
 use leasehold_tests::{Host, Run, User};
 
@@ -71,4 +71,66 @@ fn the_owners_push_settings_add_nothing_to_what_is_pushed() {
     owner.deliver("t");
     let refs = owner.sh("git -C app for-each-ref --format='%(refname:short)'");
     assert_eq!(refs, "agent/t\nmain");
+}
+
+/// Someone commits what `script` does on `agent/t` of the source.
+fn they_push(owner: &User<'_>, script: &str) -> String {
+    owner.sh(&format!(
+        "cd app; git switch -q agent/t\n{script}
+         git add -A; git commit -qm theirs; git rev-parse HEAD; git switch -q main"
+    ))
+}
+
+#[test]
+fn sync_takes_in_someone_elses_push_and_no_approval_carries_over_it() {
+    let host = Host::default();
+    let owner = with_work(&host);
+    owner.sudo(&["workspace", "update", "w", "--carry-approval"]).ok();
+    owner.deliver("t");
+    owner.sh("cd app; echo 1 >upstream; git add -A; git commit -qm upstream");
+    they_push(&owner, "git merge -q --no-edit main; touch CODEOWNERS");
+    owner.sh("cd app; echo 2 >upstream; git commit -qam upstream");
+    owner.refused(PUBLISH, "conflict");
+
+    let status = host.json(&["sync", "t"]);
+    assert_eq!(
+        [&status["stage"], &status["checkpoint"]["notices"][0]["path"]],
+        ["review", "CODEOWNERS"]
+    );
+    let theirs = they_push(&owner, "echo later >g");
+    owner.cli(&["sync", "t"]).ok();
+    assert!(!owner.cli(&["diff", "t"]).ok().contains("upstream"));
+    owner.deliver("t");
+    let look = format!(
+        "cd app; git merge-base --is-ancestor {theirs} agent/t; git switch -q agent/t; cat f g upstream"
+    );
+    assert_eq!(owner.sh(&look), "new\nlater\n2");
+}
+
+#[test]
+fn after_an_abort_their_commit_is_unknown_again() {
+    let host = Host::default();
+    let owner = with_work(&host);
+    owner.deliver("t");
+    let theirs = they_push(&owner, "echo theirs >f");
+    owner.cli(&["back", "t"]).ok();
+    owner.within("run", "t", "echo newer >f");
+    owner.refused(&["sync", "t"], "conflict");
+    owner.cli(&["abort", "t"]).ok();
+    assert_eq!(owner.within("run", "t", "cat f"), "newer");
+    host.commit("t");
+    owner.refused(PUBLISH, "conflict");
+    assert_eq!(owner.sh("git -C app rev-parse agent/t"), theirs);
+}
+
+#[test]
+fn a_branch_that_was_deleted_or_put_back_is_pushed_again() {
+    let host = Host::default();
+    let owner = with_work(&host);
+    owner.deliver("t");
+    for change in ["-D agent/t", "-f agent/t main"] {
+        owner.sh(&format!("git -C app branch {change}"));
+        owner.cli(PUBLISH).ok();
+        assert_eq!(owner.sh("git -C app show agent/t:f"), "new");
+    }
 }

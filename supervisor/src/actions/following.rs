@@ -34,6 +34,13 @@ pub(super) fn start(cx: &Context, task: &Task) {
     cx.shared.get(task.workspace.clone()).followed.lock().insert(task.name.clone(), rhythm);
 }
 
+/// After a restart, and when an approval may be voided, so that the statuses soon say so.
+pub(super) fn soon(cx: &Context, task: &Task) {
+    if task.has_open_pull() {
+        start(cx, task);
+    }
+}
+
 pub(super) fn as_chore(cx: &Context, workspace: &Registered) -> Result<()> {
     let (now, shared) = (cx.now(), cx.shared.get(workspace.record.name.clone()));
     let mut due = Vec::new();

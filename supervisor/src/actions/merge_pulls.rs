@@ -8,6 +8,7 @@ use super::turn::Record;
 use super::{Caller, Registered, landed, pulls};
 use crate::error::{Code, Result};
 use crate::forge::job::{Ask, Merge};
+use crate::names::Name;
 use crate::records::{Event, Pull, PullState, Stage, TaskRepository};
 use crate::rules::stages::Action;
 
@@ -35,25 +36,28 @@ pub(super) fn merge(
         };
         merges.push((remotes.of(&name)?.place, name, pull, base));
     }
-    let order = |pull: &Pull, base: &str, dry_run| {
+    let ask = |place, name: &Name, pull: &Pull, base: &str, dry_run| {
         let (number, head, method) =
             (pull.number, pull.pushed.clone(), workspace.record.settings.merge_method);
-        Ask::Merge(Merge { number, head, base: base.into(), method, dry_run })
+        let order = Ask::Merge(Merge { number, head, base: base.into(), method, dry_run });
+        remotes.forge()?.tell(place, order).map_err(|error| {
+            let hint = error.hint.replace("TASK", task.as_str());
+            error.about(name).with_hint(hint)
+        })
     };
     for (place, name, pull, base) in &merges {
         caller.progress(format_args!("checking {name}"));
-        remotes.forge()?.tell(place, order(pull, base, true)).map_err(|error| error.about(name))?;
+        ask(place, name, pull, base, true)?;
     }
 
     record.advance(Action::Merge, Event::MergeIntended)?;
-    let merged = merges.into_iter().try_for_each(|(place, name, pull, base)| {
+    let merged = merges.iter().try_for_each(|(place, name, pull, base)| {
         caller.progress(format_args!("merging {name}"));
-        remotes
-            .forge()?
-            .tell(&place, order(&pull, &base, false))
-            .map_err(|error| error.about(&name))?;
-        record
-            .note_pull(&name, Pull { state: PullState::Merged, head: pull.pushed.clone(), ..pull })
+        ask(place, name, pull, base, false)?;
+        record.note_pull(
+            name,
+            Pull { state: PullState::Merged, head: pull.pushed.clone(), ..pull.clone() },
+        )
     });
     match merged {
         Ok(()) => record.integrate(),

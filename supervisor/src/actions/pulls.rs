@@ -80,9 +80,11 @@ pub(super) fn look(remotes: &Remotes<'_>, record: &mut Record<'_>) -> Result<()>
         // Its number means nothing in a repository that the source has been changed to.
         let (state, head) = if place.repository.eq_ignore_ascii_case(&pull.repository) {
             let found = remotes.forge()?.ask(&place, Ask::Pull { number: pull.number });
-            found
-                .map(|Found { state, head, .. }| (state, head))
-                .map_err(|error| error.about(&name))?
+            let Found { state, head, base, .. } = found.map_err(|error| error.about(&name))?;
+            // Merged into some other branch, the change is still to be delivered.
+            let is_astray = state == PullState::Merged
+                && record.task.repository(&name).is_none_or(|it| it.base_branch != Some(base));
+            (if is_astray { PullState::Closed } else { state }, head)
         } else {
             (PullState::Closed, pull.head.clone())
         };

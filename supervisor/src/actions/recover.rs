@@ -45,9 +45,7 @@ fn settle(cx: &Context, workspace: &Registered, name: &Name) -> Result<()> {
     if record.task.lease.is_some() && record.task.blocked.is_none() {
         drop(live.quiesce(record, Cause::Recovery, Duration::ZERO)?);
     }
-    if record.task.has_open_pull() {
-        following::start(cx, &record.task);
-    }
+    following::soon(cx, &record.task);
     match record.task.stage {
         Stage::Provisioning if record.task.repositories.is_empty() => {
             record.fail_setup("the supervisor stopped while setup ran".into())

@@ -34,6 +34,9 @@ pub fn release(cx: &Context, caller: &Caller, workspace: &Registered) -> Result<
     })?;
     let remotes = Remotes::new(cx, caller, registered);
     let last = cx.store.release(&registered.name)?.filter(|last| last.into == into);
+    let names =
+        registered.repositories.iter().filter(|it| it.within().is_none()).map(|it| &it.name);
+    let last = last.filter(|last| last.revisions.iter().map(|(name, _)| name).eq(names));
     // Half of one set and all of the next would leave two releases open.
     let revisions = match last.as_ref().filter(|last| last.is_under_way) {
         Some(last) => last.revisions.clone(),
@@ -66,7 +69,8 @@ pub fn release(cx: &Context, caller: &Caller, workspace: &Registered) -> Result<
     });
     let mut run = Run { remotes, release, script };
     let pending = run.pending()?;
-    if pending.is_empty() && run.release.pulls.is_empty() {
+    run.release.pulls.retain(|name, _| pending.iter().any(|it| it.name == *name));
+    if pending.is_empty() && !run.release.is_under_way {
         return Err(Code::GateUnmet.error(
             format_args!("{} has all that the base branches have", run.release.into),
             "there is nothing to release until a task is merged",

@@ -7,7 +7,7 @@ use super::{Caller, Context};
 use crate::error::{Code, Result};
 use crate::forge::job::Found;
 use crate::forge::{Place, Session};
-use crate::git::{AsUser, Source};
+use crate::git::{self, AsUser, Source};
 use crate::names::{Name, ObjectId};
 use crate::records::{Pull, Route, Workspace, without_credentials};
 
@@ -67,19 +67,19 @@ impl<'a> Remotes<'a> {
         })
     }
 
-    /// Where `route` takes the branches of this repository.
+    /// Where `route` takes the branches of this repository. A submodule's need not be a forge.
     pub fn location(&self, name: &Name, route: Route) -> Result<String> {
-        match route {
-            Route::Branches => Ok(self.workspace.repository(name)?.source.clone()),
-            Route::Pulls => Ok(self.of(name)?.location),
-        }
+        let source = &self.workspace.repository(name)?.source;
+        let origin = || Source::new(source, &self.owner).origins().next();
+        let beyond = (route == Route::Pulls).then(origin).flatten();
+        Ok(beyond.unwrap_or_else(|| source.clone()))
     }
 
     /// Where `branch` is at `location`, with that commit in the managed repository.
     pub fn fetch(&self, name: &Name, location: &str, branch: &str) -> Result<Option<ObjectId>> {
         let Self { cx, workspace, owner, .. } = self;
         let (managed, source) = (cx.managed(&workspace.name, name)?, Source::new(location, owner));
-        let tip = source.tip(branch).map_err(|error| error.about(name))?;
+        let tip = source.tip(branch).map_err(|error| git::diagnosed(error).about(name))?;
         if managed.tree_of(tip.as_ref()).is_ok() {
             return Ok(tip);
         }

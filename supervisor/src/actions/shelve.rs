@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::turn::Turn;
-use super::{Caller, Context, Registered, sync};
+use super::{Caller, Context, Registered, following, sync};
 use crate::error::Result;
 use crate::names::{Digest, Name};
 use crate::records::{Cause, Event, Stage, Task};
@@ -51,6 +51,7 @@ fn set_aside(
         task.ended = (stage == Stage::Dropped).then(|| record.cx.now());
         (task.stage, task.approvals, task.expires) = (stage, Vec::new(), None);
         record.save(event)?;
+        following::soon(record.cx, &record.task);
     }
     Ok(record.task)
 }

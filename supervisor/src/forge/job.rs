@@ -110,6 +110,7 @@ pub struct Found {
     pub url: String,
     pub state: PullState,
     pub head: ObjectId,
+    pub base: String,
 }
 
 /// A comment on a pull request, or the text of a review.

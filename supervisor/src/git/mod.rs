@@ -27,5 +27,6 @@ pub use managed::Managed;
 pub use merge_lock::MergeLock;
 pub use owner::AsUser;
 pub use packs::Packs;
+pub use publishing::diagnosed;
 pub use source::Source;
 pub use transport::Transport;

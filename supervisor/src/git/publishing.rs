@@ -1,7 +1,7 @@
 //! Pushing a branch by compare-and-swap, and saying why a push failed.
 
 use super::{Managed, Source, Transport};
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::names::ObjectId;
 
 /// What git, SSH and the forges say, with what that means and the fix. The first that matches counts.
@@ -39,12 +39,13 @@ const CAUSES: [(&[&str], Code, &str); 3] = [
     ),
 ];
 
-/// The code and the hint for a push that failed with these words.
-pub(super) fn diagnose(said: &str) -> (Code, &'static str) {
-    let said = said.to_lowercase();
-    let known = CAUSES.iter().find(|(signs, ..)| signs.iter().any(|sign| said.contains(sign)));
-    let unknown = "nothing there was overwritten: mend the cause, and run this again";
-    known.map_or((Code::Conflict, unknown), |&(_, code, hint)| (code, hint))
+/// `error`, with a better code and hint if git's words in it are known.
+pub fn diagnosed(error: Error) -> Error {
+    let said = error.message.to_lowercase();
+    match CAUSES.iter().find(|(signs, ..)| signs.iter().any(|sign| said.contains(sign))) {
+        Some((_, code, hint)) => code.error(error.message, hint),
+        None => error,
+    }
 }
 
 impl Transport {

@@ -165,8 +165,10 @@ impl<'a> Source<'a> {
 
     pub(super) fn unwritable(&self, error: Error) -> Error {
         let said = error.message.replace(self.location, &self.to_string());
-        let (code, hint) = super::publishing::diagnose(&said);
-        code.error(format_args!("cannot push to {self}: {said}"), hint)
+        super::diagnosed(Code::Conflict.error(
+            format_args!("cannot push to {self}: {said}"),
+            "nothing there was overwritten: mend the cause, and run this again",
+        ))
     }
 
     pub(super) fn unreadable(&self, error: Error) -> Error {

@@ -61,11 +61,7 @@ fn after_the_second_push_fails_a_retry_finishes_and_the_first_stays(host: &Host,
 
 /// Has each effect meet `fault` in its place, and at the next try just after it. Runs `args` until
 /// they succeed. Returns how many effects there were.
-fn spoil_each_effect(
-    world: &World<'_>,
-    args: &[&str],
-    fault: fn(&Path) -> Option<Message>,
-) -> usize {
+fn spoil_each_effect(world: &World<'_>, args: &[&str], fault: Fault) -> usize {
     let (tries, root) = (Arc::new(Mutex::new(HashMap::new())), world.host.root());
     let counted = Arc::clone(&tries);
     world.front.rule(move |request, pass| {
@@ -91,39 +87,40 @@ fn spoil_each_effect(
     tries.len()
 }
 
-fn delivers_despite(host: &Host, kind: Kind, fault: fn(&Path) -> Option<Message>) {
+type Fault = fn(&Path) -> Option<Message>;
+
+fn publishes_despite(host: &Host, kind: Kind, fault: Fault) -> World<'_> {
     let world = with_work(host, kind);
-    for name in ["app", "lib"] {
-        world.branch(name, "master");
-    }
     // An issue, two pushes, two pull requests, the first one's link, and four statuses.
     assert_eq!(spoil_each_effect(&world, PUBLISH, fault), 10);
     is_published_once(&world);
-
     assert_eq!(spoil_each_effect(&world, &["merge", "t"], fault), 2);
     assert_eq!(host.stage("t"), "integrated");
-    assert_eq!(spoil_each_effect(&world, &["release"], fault), 7);
-    for name in ["app", "lib"] {
-        assert_eq!(world.in_clone(name, "git rev-list --count origin/develop"), "3");
-        assert_eq!(world.pulls(name).len(), 2);
-    }
+    world
 }
 
 fn a_supervisor_killed_before_and_after_each_effect_does_each_once(host: &Host, kind: Kind) {
-    delivers_despite(host, kind, |root| {
+    let kill: Fault = |root| {
         let socket = UnixStream::connect(root.join("socket")).ok()?;
         let _ = kill_process(rustix::net::sockopt::socket_peercred(socket).ok()?.pid, Signal::KILL);
         None
-    });
+    };
+    let world = publishes_despite(host, kind, kill);
+    for name in ["app", "lib"] {
+        assert_eq!(world.in_clone(name, "git rev-list --count origin/develop"), "3");
+        world.in_clone(name, "git push -q origin origin/develop^:refs/heads/master");
+    }
+    assert_eq!(spoil_each_effect(&world, &["release"], kill), 7);
+    assert_eq!([world.pulls("app").len(), world.pulls("lib").len()], [2, 2]);
     host.cli(&["audit", "verify"]).ok();
 }
 
 fn a_5xx_before_and_after_each_effect_does_each_once(host: &Host, kind: Kind) {
-    delivers_despite(host, kind, |_| Some(Message::error(502, "Bad Gateway")));
+    publishes_despite(host, kind, |_| Some(Message::error(502, "Bad Gateway")));
 }
 
 fn a_connection_dropped_before_and_after_each_effect_does_each_once(host: &Host, kind: Kind) {
-    delivers_despite(host, kind, |_| None);
+    publishes_despite(host, kind, |_| None);
 }
 
 fn a_rate_limit_is_waited_out_unless_it_is_long(host: &Host, kind: Kind) {

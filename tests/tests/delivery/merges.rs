@@ -13,6 +13,7 @@ on! {
     gitea github: a_task_is_integrated_once_all_are_merged_and_shows_a_part_until_then,
     gitea: the_forges_own_rules_hold_and_what_is_merged_stays_so,
     github: a_check_run_or_a_rule_of_githubs_stops_a_merge_that_its_api_would_allow,
+    github: one_that_is_merged_into_another_branch_is_not_delivered,
     github: a_round_after_a_part_was_merged_gets_a_new_pull_request_there,
 }
 
@@ -134,4 +135,14 @@ fn a_round_after_a_part_was_merged_gets_a_new_pull_request_there(host: &Host, ki
     assert_eq!([world.pulls("app").len(), world.pulls("lib").len()], [1, 2]);
     assert_eq!(world.json(MERGE)["stage"], "integrated");
     assert_eq!(world.in_clone("lib", "git show origin/develop:new"), "more");
+}
+
+fn one_that_is_merged_into_another_branch_is_not_delivered(host: &Host, kind: Kind) {
+    let world = World::new(host, kind, &["app"], &[]);
+    world.work("touch new");
+    world.json(&["publish", "t"]);
+    world.branch("app", "elsewhere");
+    world.api(1, "PATCH app/pulls/1", json!({"base": "elsewhere"}));
+    world.merge_by_hand("app", &world.pull("app"));
+    assert_eq!(world.json(&["feedback", "t"])["stage"], "pr-open");
 }

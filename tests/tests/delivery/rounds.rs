@@ -1,6 +1,6 @@
 //! More rounds on the same pull requests: after comments, and after someone else's push.
 
-use leasehold_tests::{Host, Run};
+use leasehold_tests::{Host, Run, eventually};
 use serde_json::json;
 
 use crate::has;
@@ -36,7 +36,7 @@ fn review_comments_reach_the_writer_and_the_next_round_updates_the_same_pull_req
     assert_eq!(status["repositories"][0]["pull"]["strangers"], 1);
     assert_eq!(world.json(&["feedback", "t"]), status);
 
-    world.api(1, "POST app/issues/1/comments", json!({"body": "And a late one"}));
+    world.api(0, "POST app/issues/1/comments", json!({"body": "And a late one"}));
     world.json(&["back", "t"]);
     has(world.statuses("app", &world.pull("app")).join(","), &["leasehold/approval pending"]);
     let brief = host.write("t", "cat /run/leasehold/task.md");
@@ -116,8 +116,9 @@ fn a_task_is_sent_back_while_the_forge_is_down(host: &Host, kind: Kind) {
     world.front.rule(|_, _| None);
     has(world.json(&["back", "t"]), &["remediating", "may be behind"]);
     world.front.mend();
-    leasehold_tests::eventually("the approval is withdrawn", || {
-        let _ = world.cli(&["feedback", "t"]).run();
+    world.json(&["drop", "t"]);
+    eventually("the approval is withdrawn, unasked", || {
+        std::thread::sleep(std::time::Duration::from_millis(500));
         world.statuses("app", &world.pull("app")).contains(&"leasehold/approval pending".into())
     });
 }

@@ -12,10 +12,11 @@ use crate::has;
 use crate::world::{Kind, World};
 
 on! {
-    gitea github: the_token_is_in_no_sandbox_prompt_repository_argument_error_or_log,
+    github: the_token_is_in_no_sandbox_prompt_repository_argument_error_or_log,
     github: the_token_follows_no_redirect_or_link_to_another_host,
     gitea github: an_expired_token_is_named_with_its_fix,
     gitea github: the_owners_credential_helper_gives_the_token,
+    github: the_token_goes_through_the_owners_proxy_and_only_to_a_certified_forge,
     github: the_owners_gh_gives_the_token,
     github: a_token_file_is_read_as_the_owner_and_is_nobody_elses_to_read,
 }
@@ -168,4 +169,33 @@ fn a_token_file_is_read_as_the_owner_and_is_nobody_elses_to_read(host: &Host, ki
         format!("version = 1\nextends = ['default']\nfilesystem.read = [{:?}]", world.owner.home);
     let update = ["workspace", "update", "w", "--policy", &host.file("policy.toml", &policy)];
     has(world.refused(&update, "denied"), &["shows the token file"]);
+}
+
+const CERTIFY: &str = "
+new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+$new -subj /CN=root -keyout root.key -out root.pem -addext keyUsage=keyCertSign
+$new -subj /CN=server -keyout server.key -out server.pem -CA root.pem -CAkey root.key \
+    -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:forge.test";
+
+fn the_token_goes_through_the_owners_proxy_and_only_to_a_certified_forge(host: &Host, kind: Kind) {
+    let world = World::unregistered(host, kind, &["app"]);
+    world.api(0, "POST app/issues", json!({"title": "Far away"}));
+    world.owner.repo(
+        "app",
+        &format!("touch f; git remote add origin git@forge.test:{}/app.git", world.org),
+    );
+    world.owner.register("app", &["--forge", "github=https://forge.test,token-file=token"]);
+    world.owner.sh(CERTIFY);
+    let mut proxy =
+        world.owner.program("python3").args(["-uc", include_str!("tls_proxy.py")]).start();
+    assert_eq!(proxy.line(), "up");
+
+    let new = || {
+        let mut new = world.owner.cli(&["--json", "task", "new", "t", "--issue", "1"]);
+        new.env("HTTPS_PROXY", "http://127.0.0.1:3128");
+        new
+    };
+    has(new().run().refused("unavailable"), &["certificate"]);
+    assert!(world.front.seen().is_empty());
+    has(new().env("SSL_CERT_FILE", world.owner.home.join("root.pem")).ok(), &["Far away"]);
 }

@@ -181,7 +181,7 @@ fn merge(repository: Repository<'_>, order: &Merge) -> Attempt<()> {
 pub fn unmergeable(pull: &wire::Pull, why: &str) -> Error {
     Code::GateUnmet.error(
         format_args!("pull request #{} {why}", pull.number),
-        "settle that on the forge, or by `leasehold sync` or `leasehold back` and another round; then merge again",
+        "settle that on the forge, or in another round after `leasehold sync TASK` or `leasehold back TASK`; then merge again",
     )
 }
 

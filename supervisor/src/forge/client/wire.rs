@@ -105,7 +105,8 @@ impl Pull {
     }
 
     pub fn found(self) -> Found {
-        Found { state: self.state(), number: self.number, url: self.html_url, head: self.head.sha }
+        let (state, Self { number, html_url: url, head, base, .. }) = (self.state(), self);
+        Found { number, url, state, head: head.sha, base: base.branch }
     }
 }
 

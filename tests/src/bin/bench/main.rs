@@ -13,6 +13,7 @@ mod mcp;
 mod memory;
 mod network;
 mod options;
+mod publish;
 mod report;
 mod scale;
 mod sources;
@@ -72,6 +73,7 @@ const ROWS: &[Row] = {
             row("merge", "`merge`, against `git merge`", OnEachTree(lifecycle::merge)),
             row("idle", "the idle supervisor's memory", OnEachTree(memory::idle)),
             row("status", "`status` with 1,000 tasks, against `true`", Once(lifecycle::status)),
+            row("publish", "pushing to 10 repositories, against `git push`", Once(publish::push)),
             row("build", "a C build, inside a sandbox and outside", Once(compile::build)),
             row("takeover", "a takeover, against `cgroup.kill`", Once(takeover::takeover)),
             row("capture", "the memory to capture a 1 GiB file", Once(memory::capture)),
