@@ -23,6 +23,21 @@ fn it_holds_in_every_mode_with_no_trust_and_whatever_the_task_makes_of_the_file(
 }
 
 #[test]
+fn it_holds_for_an_index_provider() {
+    let host = Host::default();
+    let app = host.repo("app", &[(".leasehold.toml", DENY)]);
+    let provider = format!(
+        "name = 'probe'\nprogram = 'sh'\nbuild = '{IS_NARROWED}'
+         query.ask = {{ about = '', script = '{IS_NARROWED} && echo narrowed' }}"
+    );
+    let provider = host.file("probe.toml", &provider);
+    host.cli(&["workspace", "add", "w", "--repo", app.source(), "--index", &provider]).ok();
+    host.cli(&["task", "new", "t"]).ok();
+    let answer = &host.json(&["index", "query", "t", "ask"])["indexes"][0]["answer"]["text"];
+    assert!(answer.as_str().is_some_and(|text| text.contains("narrowed")), "{answer}");
+}
+
+#[test]
 fn a_task_has_the_file_of_its_base_and_a_sync_brings_the_new_one() {
     let (host, app) = host("", &[]);
     host.cli(&["task", "new", "t"]).ok();

@@ -73,6 +73,9 @@ impl Transport {
                 (self.receiver(managed, reader), format!("+{wanted}:{FETCHED}"));
             managed.clear_lock(FETCHED);
             git.args(FETCH).arg(UPLOAD_PACK).arg(path).arg(refspec).text()?;
+            // Only the tags, which each fetch and each base reads, and which can be thousands.
+            managed.clear_lock("packed-refs");
+            self.receiver(managed, reader).arg("pack-refs").text()?;
         }
         managed.resolve(FETCHED)?.ok_or_else(nothing)
     }

@@ -1,9 +1,10 @@
 //! Checkpoints and diffs. A helper reads the content; root only mounts it, and keeps the result.
 
 use std::fs::File;
+use std::io::{self, Seek};
 
 use super::{Quiescent, Sight, Trees, View};
-use crate::error::Result;
+use crate::error::{Cannot, Result};
 use crate::executions::{Root, memory_file};
 use crate::files::Scratch;
 use crate::helper::job::{self, Capture, Captured, Diff, DiffTarget, Job};
@@ -72,9 +73,8 @@ impl Trees {
         to: Compared<'_>,
         binary: bool,
     ) -> Result<(File, Vec<Notice>)> {
-        let (patch, mut notices) = (memory_file()?, Vec::new());
-        for repository in &task.repositories {
-            let name = &repository.name;
+        let each = |repository: &TaskRepository| {
+            let (name, patch) = (&repository.name, memory_file()?);
             let from = match since.and_then(|since| since.snapshot(name).ok()) {
                 Some(earlier) => self.on_this_base(workspace, task, repository, earlier)?,
                 None => repository.base.tree.clone(),
@@ -89,13 +89,20 @@ impl Trees {
                 }
             };
             if matches!(&to, DiffTarget::Tree(tree) if *tree == from) {
-                continue;
+                return Ok((patch, Vec::new()));
             }
             let job = Job::Diff(Diff { from, to, prefix: prefix(task, repository), binary });
             let out = self.output(workspace)?;
             let left_out =
                 self.ask::<Vec<_>>(&sight(workspace, repository, &out), job, live, Some(&patch));
-            notices.extend(left_out.map_err(|error| error.about(name))?);
+            Ok((patch, left_out.map_err(|error| error.about(name))?))
+        };
+        let mut parts = parallel::map(&task.repositories, each)?.into_iter();
+        let (mut patch, mut notices) =
+            parts.next().ok_or("it has none").cannot("find a repository")?;
+        for (mut more, left_out) in parts {
+            more.rewind().and_then(|()| io::copy(&mut more, &mut patch)).cannot("join patches")?;
+            notices.extend(left_out);
         }
         Ok((patch, notices))
     }

@@ -52,7 +52,11 @@ const INPUTS: [Input; 7] = [
         in_task: "mkdir ignored; seq 200000 | split -l 1 -a 4 - ignored/f",
         ..PLAIN
     },
-    Input { name: "400 MB of dirty data", on_host: "head -c 400M /dev/zero >dirty", ..PLAIN },
+    Input {
+        name: "400 MB of dirty data",
+        on_host: "rm -f dirty; head -c 400M /dev/zero >dirty",
+        ..PLAIN
+    },
 ];
 
 const TOOLS: &str = r#"
@@ -110,7 +114,7 @@ fn lives(input: &Input, rounds: usize) -> [Duration; COMMANDS.len()] {
         let source = Repo { path: host.folder().join(format!("r{number}.git")) };
         host.program("git").args(["init", "-q", "--bare", "-b", "main", source.source()]).ok();
         let import = "git -c core.compression=1 fast-import --quiet";
-        source.sh(&format!("({TOOLS}\n{}\n{LAST}) | {import}", input.fill));
+        source.sh(&format!("({TOOLS}\n{}\n{LAST}) | {import}; git pack-refs", input.fill));
         source
     };
     let sources: Vec<_> = (0..input.repositories).map(source).collect();
