@@ -9,6 +9,7 @@
 //! state/                         only root can enter
 //!   leasehold.db
 //!   reserve, room, room.inodes/  space that is given up when the disk is full
+//!   running                      there until a supervisor stops in good order
 //!   audit/{key,head}             the signing key, and the record's signed head
 //!   bin/leasehold                the supervisor's own program, for sandboxes
 //!   scratch/                     emptied at every start
@@ -103,6 +104,10 @@ impl StateRoot {
     /// Enough to start, to mount a task in which files are to be deleted, and to clean up.
     pub fn room(&self) -> Reserve {
         Reserve::new(self.state().join("room"), 128)
+    }
+
+    pub fn running(&self) -> PathBuf {
+        self.state().join("running")
     }
 
     pub fn program(&self) -> PathBuf {

@@ -40,6 +40,7 @@ fn table() -> (Vec<String>, Vec<(String, Vec<bool>)>) {
 fn attempt(user: &User, command: &str, task: &str, digest: &str) -> Ran {
     let rest = match command {
         "workspace list" | "doctor" | "shutdown" | "trust" | "cleanup" | "release" => String::new(),
+        "fsck" => String::new(),
         "audit log" | "audit verify" | "audit head" | "audit key" => String::new(),
         "workspace add" => "other --repo app=/".into(),
         "workspace update" => "w".into(),

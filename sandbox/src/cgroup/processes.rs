@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::group::counter;
 use super::write;
+use crate::fence::retry_while_busy;
 
 /// A sandbox's processes. This keeps nothing of the sandbox alive, and fails once that is gone.
 #[derive(Clone, Debug)]
@@ -27,6 +28,14 @@ impl Processes {
     /// Stops each at the end of its system call, or lets them go on. They can be killed meanwhile.
     pub fn set_paused(&self, paused: bool) -> io::Result<()> {
         write(&self.0, "cgroup.freeze", u8::from(paused))
+    }
+
+    /// Waits a little for each to have stopped, after [`Processes::set_paused`].
+    pub fn await_pause(&self) -> io::Result<()> {
+        retry_while_busy(|| match counter(&self.0, "cgroup.events", "frozen")? {
+            0 => Err(io::ErrorKind::ResourceBusy.into()),
+            _ => Ok(()),
+        })
     }
 
     /// Sends `SIGKILL` to each, also to those that are being forked. It proves nothing.

@@ -50,6 +50,8 @@ pub enum Command {
     },
     /// Stop the supervisor, fencing every sandbox
     Shutdown,
+    #[command(flatten)]
+    Upkeep(super::upkeep::UpkeepCommand),
     /// Register the current repository as a workspace, with detected defaults
     Init(super::init::InitArgs),
     /// Register and list sets of repositories

@@ -27,6 +27,7 @@ mod stdio;
 mod supervisor;
 mod task;
 mod text;
+mod upkeep;
 mod workspace;
 
 use std::ffi::OsString;
@@ -114,6 +115,7 @@ fn run(client: &Client, command: Command) -> Result<u8> {
             Ok(output.outcome(&session.run(|command| Request::Exec { policy, command })?, None))
         }
 
+        Command::Upkeep(command) => upkeep::run(client, command),
         Command::Policy(command) => policy::run(client, *command),
 
         Command::Init(args) => {

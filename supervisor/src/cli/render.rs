@@ -186,7 +186,13 @@ fn in_words(reply: &Reply, failed: bool) -> Result<(String, Option<String>)> {
             let count = id.saturating_sub(*from);
             (format!("intact: {count} entries, up to entry {id}, {hash}\n"), None)
         }
-        Reply::Job(_) | Reply::Diff(_) | Reply::Outcome(_) | Reply::Logged | Reply::Offered(_) => {
+        Reply::Fsck(_)
+        | Reply::Backup(_)
+        | Reply::Job(_)
+        | Reply::Diff(_)
+        | Reply::Outcome(_)
+        | Reply::Logged
+        | Reply::Offered(_) => {
             return Err(formless());
         }
     })

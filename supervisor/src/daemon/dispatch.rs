@@ -47,6 +47,8 @@ pub fn dispatch(
             stop.notify_one();
             Ok(Reply::Stopped)
         }
+        Fsck => fsck::fsck(cx, caller).map(Reply::Fsck),
+        Backup => backup::backup(cx, caller).map(Reply::Backup),
         Exec { policy, command } => exec::exec(cx, caller, &policy, command).map(Reply::Outcome),
 
         WorkspaceAdd(spec) => workspace::add(cx, caller, *spec).map(Reply::Workspace),

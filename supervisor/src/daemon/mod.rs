@@ -4,6 +4,8 @@ mod admission;
 mod connection;
 mod dispatch;
 pub mod host;
+mod last_stop;
+mod restore;
 #[cfg(test)]
 mod scenarios;
 mod start;
@@ -19,6 +21,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{interval, timeout};
 
+pub use self::restore::restore;
 pub use self::start::Log;
 use crate::actions::{Context, chores};
 use crate::error::{Cannot, Result};
@@ -43,7 +46,10 @@ pub fn serve(root: &StateRoot, log: Log, on_ready: impl FnOnce()) -> Result<()> 
     runtime.shutdown_timeout(Duration::from_millis(100));
     match Arc::try_unwrap(cx) {
         // Ends the launcher, unmounts every task and removes the cgroups.
-        Ok(cx) => drop(cx),
+        Ok(cx) => {
+            drop(cx);
+            last_stop::end(root);
+        }
         Err(cx) => start::abandon(&cx),
     }
     tracing::info!("stopped");

@@ -13,11 +13,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use leasehold_sandbox::{Cgroups, Hierarchies};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::host;
+use super::{host, last_stop};
 use crate::actions::{Clock, Context, recover};
 use crate::error::{Cannot, Code, Result};
 use crate::executions::Executions;
 use crate::names::Digest;
+use crate::records::Time;
 use crate::state_root::StateRoot;
 use crate::store::{self, Store};
 use crate::trees::{self, Trees};
@@ -48,8 +49,11 @@ pub fn start(root: &StateRoot, log: Log) -> Result<(File, Context)> {
 
     let (root, lock) = claim(root)?;
     start_logging(&root, log).cannot("open the log")?;
-    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     open(root, "/proc/self/exe".as_ref(), &Hierarchies::own()?, Arc::new(now)).map(|cx| (lock, cx))
+}
+
+pub(super) fn now() -> Time {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
 /// All of a start that is not about this process. `program` is the `leasehold` that launches
@@ -65,7 +69,9 @@ pub(super) fn open(
     install_program(program, &root.program()).cannot("copy this program into the state root")?;
     let trees = Trees::new(&root, Executions::new(&root, cgroups)?)?;
     let cx = Context::new(root, store, trees, clock)?;
-    recover::settle_all(&cx).map(|()| cx)
+    recover::settle_all(&cx, last_stop::find(&cx.root))?;
+    last_stop::begin(&cx.root);
+    Ok(cx)
 }
 
 /// For a supervisor that must exit while one of its threads is stuck.

@@ -5,13 +5,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use leasehold_sandbox::{Exit, Fenced, Sandbox, Unconfirmed};
+use leasehold_sandbox::{Exit, Fenced, Processes, Sandbox, Unconfirmed};
 use parking_lot::Mutex;
 
 use super::disk::Watch;
 use super::ports::Forwards;
 use crate::egress::Gate;
-use crate::error::Result;
+use crate::error::{Cannot, Result};
 use crate::records::{Cause, Ending, Outcome};
 
 const SIGKILL: i32 = 9;
@@ -27,6 +27,14 @@ pub struct Execution {
     cause: OnceLock<Cause>,
     /// Settled once, so that its client and the record agree.
     outcome: OnceLock<Outcome>,
+}
+
+pub struct Paused(Processes);
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        let _ = self.0.set_paused(false);
+    }
 }
 
 impl Execution {
@@ -66,6 +74,13 @@ impl Execution {
     /// See [`Sandbox::extend`].
     pub fn extend(&self, from_now: Duration, at_most: Option<Duration>) -> Option<Duration> {
         self.sandbox.extend(from_now, at_most)
+    }
+
+    /// Until the result is dropped it writes nothing, while its time runs on.
+    pub fn pause(&self) -> Result<Paused> {
+        let paused = Paused(self.sandbox.processes());
+        paused.0.set_paused(true).and_then(|()| paused.0.await_pause()).cannot("pause a writer")?;
+        Ok(paused)
     }
 
     pub fn signal(&self, number: i32) {

@@ -2,6 +2,7 @@
 //! opens to a single user.
 
 mod acl;
+pub mod archive;
 mod owned;
 mod reserve;
 mod scratch;

@@ -28,7 +28,7 @@ impl Managed {
         let managed = Self::open(path)?;
         // Git knows the empty tree without storing it, but not every reader does.
         managed.repository.odb()?.write(git2::ObjectType::Tree, b"")?;
-        Ok(managed)
+        managed.make_durable().cannot("sync a new repository").map(|()| managed)
     }
 
     pub fn open(path: &Path) -> Result<Self> {

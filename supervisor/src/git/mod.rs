@@ -11,6 +11,7 @@ mod landing;
 mod lfs;
 mod lfs_transport;
 mod managed;
+mod mend;
 mod merge_lock;
 mod objects;
 mod owner;

@@ -78,6 +78,12 @@ pub enum Job {
     Landed(Landed),
     /// Writes the objects of these packs to one in `OUT/pack`, and reports its id.
     Repack(Vec<ObjectId>),
+    /// Reports the damaged files of [`OBJECTS`], and writes what is sound in them to `OUT/pack`.
+    Salvage,
+    /// Reports those of these objects that are not whole, given this `shallow` file.
+    Incomplete(Vec<ObjectId>, Vec<u8>),
+    /// Reports whether the top of [`LOWERS`] is as the layer in [`OUT`].
+    IsSameLayer,
     /// Reports the length of this file in the first of these trees that has it: an `Option<u64>`.
     Lines(Vec<ObjectId>, String),
 }

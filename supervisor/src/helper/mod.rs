@@ -7,6 +7,7 @@ mod checkout;
 mod diff;
 mod difference;
 mod edits;
+mod fsck;
 pub mod fsmonitor;
 mod guides;
 mod harvest;
@@ -58,6 +59,11 @@ fn work(Order { settings, job }: Order) -> Result<serde_json::Value> {
         Job::Landed(job) => json(landed::run(&Objects::open(settings)?, &job)?),
         Job::Guides(tree) => json(guides::read(&Objects::open(settings)?, &tree)?),
         Job::Repack(packs) => json(repack::run(&Objects::open_for_output(settings)?, &packs)?),
+        Job::Salvage => json(fsck::salvage(&Objects::open_for_output(settings)?)?),
+        Job::Incomplete(ids, ends) => {
+            json(fsck::incomplete(&Objects::open(settings)?, ids, &ends)?)
+        }
+        Job::IsSameLayer => json(fsck::is_same_layer()),
         Job::Lines(trees, path) => json(lines::count(&Objects::open(settings)?, &trees, &path)?),
         Job::Relink(tree, links) => {
             json(edits::relink(&Objects::open_for_output(settings)?, &tree, &links)?)

@@ -28,7 +28,7 @@ pub fn run(objects: &Objects, packs: &[ObjectId]) -> Result<ObjectId> {
     Ok(merged)
 }
 
-fn contents(objects: &Objects, folder: &str, pack: &ObjectId) -> Result<BTreeSet<String>> {
+pub fn contents(objects: &Objects, folder: &str, pack: &ObjectId) -> Result<BTreeSet<String>> {
     let index =
         File::open(format!("{folder}/pack/pack-{pack}.idx")).cannot("open a pack's index")?;
     let listed = objects.git(&[]).arg("show-index").stdin(index).output().cannot("run git")?;

@@ -9,6 +9,7 @@ mod job;
 mod reply;
 mod request;
 mod status;
+mod upkeep;
 mod workspace;
 
 pub use audit::*;
@@ -19,6 +20,7 @@ pub use job::*;
 pub use reply::*;
 pub use request::*;
 pub use status::*;
+pub use upkeep::*;
 pub use workspace::*;
 
 /// A client and a supervisor talk only if theirs are equal, except to shut down.

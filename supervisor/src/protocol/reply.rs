@@ -28,6 +28,8 @@ pub enum Update {
 pub enum Reply {
     Checks(Vec<Check>),
     Stopped,
+    Fsck(super::FsckInfo),
+    Backup(super::BackupInfo),
     Workspace(WorkspaceInfo),
     Workspaces(Vec<WorkspaceInfo>),
     Trust(TrustInfo),

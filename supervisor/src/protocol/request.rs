@@ -37,6 +37,9 @@ pub struct Call {
 pub enum Request {
     Doctor,
     Shutdown,
+    Fsck,
+    /// Into the empty file that comes with this.
+    Backup,
     WorkspaceAdd(Box<WorkspaceSpec>),
     WorkspaceUpdate(Box<WorkspaceSpec>),
     WorkspaceList,

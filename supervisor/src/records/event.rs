@@ -153,6 +153,8 @@ pub enum Event {
         digest: Digest,
     },
     Rebuilt,
+    /// By `fsck`, after a power cut, or as a backup was restored.
+    Repaired,
 
     CommitIntended {
         commits: Vec<(Name, ObjectId)>,

@@ -1,5 +1,6 @@
 //! What the supervisor remembers. These types are the stored format.
 
+mod accounts;
 mod agent;
 mod base;
 mod checkpoint;
@@ -15,6 +16,7 @@ mod stage;
 mod task;
 mod workspace;
 
+pub use accounts::*;
 pub use agent::*;
 pub use base::*;
 pub use checkpoint::*;

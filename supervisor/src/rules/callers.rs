@@ -74,7 +74,8 @@ table! {
     Manage: Pass "pass", Decline "decline", Trust "trust", Cleanup "cleanup";
     Administer: Doctor "doctor", Shutdown "shutdown", Exec "exec", WorkspaceAdd "workspace add",
         WorkspaceUpdate "workspace update", WorkspaceGrant "workspace grant",
-        WorkspaceRevoke "workspace revoke", AuditHead "audit head", AuditVerify "audit verify";
+        WorkspaceRevoke "workspace revoke", AuditHead "audit head", AuditVerify "audit verify",
+        Fsck "fsck", Backup "backup";
 }
 
 impl Identity {

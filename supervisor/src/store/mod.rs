@@ -2,6 +2,7 @@
 
 mod anchor;
 mod chain;
+mod check;
 mod database;
 mod events;
 mod evidence;

@@ -8,7 +8,7 @@ use leasehold_sandbox::Access;
 
 use super::{Sight, TREES, Trees, bind, git_files};
 use crate::error::{Cannot, Result};
-use crate::files::OwnedFolder;
+use crate::files::{OwnedFolder, Scratch};
 use crate::git::filters::Drivers;
 use crate::helper::job::{CheckedOut, Checkout, Job, Survey};
 use crate::names::{Digest, Name, ObjectId};
@@ -124,38 +124,10 @@ impl Trees {
             (self.layer_path(&workspace.name, repository, &layer), target.filters());
         if !path.exists() {
             progress();
-            let (scratch, managed) =
-                (self.scratch.create()?, self.managed(&workspace.name, repository)?);
-            let drivers = Drivers::new(workspace, repository, &filters);
-            git_files::base(
-                &OwnedFolder::new(scratch.path(), workspace.uid),
-                target.repository,
-                &managed,
-                &drivers,
-                commit,
-            )?;
-            let job = Checkout {
-                from: below.tree.clone(),
-                to: tree.clone(),
-                index: tree.clone(),
-                max_files: Some(MAX_DIFFERENCE),
-                inputs: inputs.to_vec(),
-                fragile: below.is_fragile(),
-            };
-            let sight = Sight {
-                workspace,
-                repository,
-                filters: &filters,
-                layers: &below.layers,
-                out: scratch.path(),
-            };
-            let files = scratch.path().join("tree");
-            let shown = bind(Path::new(TREES).join(repository), &files, Access::Read)?;
-            let CheckedOut { written: true, outdates_setup: false } =
-                self.ask(&sight, Job::Checkout(job), vec![shown], None)?
-            else {
-                return Ok(None);
-            };
+            let written =
+                self.write_layer(workspace, target, below, inputs, Some(MAX_DIFFERENCE))?;
+            let Some(scratch) = written else { return Ok(None) };
+            let managed = self.managed(&workspace.name, repository)?;
             commit.map_or(Ok(()), |id| managed.keep(&format!("bases/{id}"), id))?;
             make_durable(scratch.path())?;
             scratch.persist(&path)?;
@@ -163,10 +135,53 @@ impl Trees {
         let layers = std::iter::once(layer).chain(below.layers.iter().cloned()).collect();
         Ok(Some(Base { commit: commit.cloned(), tree: tree.clone(), filters, layers }))
     }
+
+    /// The layer that turns `below` into `target`. `None` as for [`Trees::stack_on`].
+    pub(super) fn write_layer(
+        &self,
+        workspace: &Workspace,
+        target: &Target<'_>,
+        below: &Base,
+        inputs: &[String],
+        max_files: Option<usize>,
+    ) -> Result<Option<Scratch>> {
+        let (repository, commit) = (&target.repository.name, target.commit.as_ref());
+        let (tree, filters) = (&target.survey.tree, target.filters());
+        let (scratch, managed) =
+            (self.scratch.create()?, self.managed(&workspace.name, repository)?);
+        let drivers = Drivers::new(workspace, repository, &filters);
+        git_files::base(
+            &OwnedFolder::new(scratch.path(), workspace.uid),
+            target.repository,
+            &managed,
+            &drivers,
+            commit,
+        )?;
+        let job = Checkout {
+            from: below.tree.clone(),
+            to: tree.clone(),
+            index: tree.clone(),
+            max_files,
+            inputs: inputs.to_vec(),
+            fragile: below.is_fragile(),
+        };
+        let sight = Sight {
+            workspace,
+            repository,
+            filters: &filters,
+            layers: &below.layers,
+            out: scratch.path(),
+        };
+        let files = scratch.path().join("tree");
+        let shown = bind(Path::new(TREES).join(repository), &files, Access::Read)?;
+        let CheckedOut { written, outdates_setup } =
+            self.ask(&sight, Job::Checkout(job), vec![shown], None)?;
+        Ok((written && !outdates_setup).then_some(scratch))
+    }
 }
 
 /// The commit, and a digest of all else that the layer's content depends on.
-fn layer_name(
+pub(super) fn layer_name(
     workspace: &Workspace,
     target: &Target<'_>,
     commit: Option<&ObjectId>,

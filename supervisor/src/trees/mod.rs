@@ -17,6 +17,7 @@ mod frozen;
 mod git_files;
 mod included;
 mod index;
+mod mend;
 mod occupant;
 mod opened;
 mod probe;
@@ -83,6 +84,10 @@ impl Trees {
             shelf: Shelf::new()?,
             scratch: ScratchSpace::new(root.scratch(), 0o700)?,
         })
+    }
+
+    pub fn scratch(&self) -> Result<Scratch> {
+        self.scratch.create()
     }
 
     /// Each of a workspace's layers: its repository, and its name.

@@ -77,8 +77,17 @@ impl Trees {
             .collect()
     }
 
+    /// The workspace and the task that each folder is named for, whatever the records say.
+    pub fn task_folders(&self) -> Vec<(Name, Name)> {
+        let within = |folder: &Path| names(folder).into_iter().filter_map(|name| name.parse().ok());
+        let tasks = |workspace: Name| {
+            within(&self.root.tasks(&workspace)).map(move |task| (workspace.clone(), task))
+        };
+        within(&self.root.state().join("tasks")).flat_map(tasks).collect()
+    }
+
     /// Also of the repositories that have left the workspace.
-    fn git_dirs(&self, workspace: &Name) -> impl Iterator<Item = std::path::PathBuf> + use<> {
+    pub fn git_dirs(&self, workspace: &Name) -> impl Iterator<Item = std::path::PathBuf> + use<> {
         let folder = self.root.git_dirs(workspace);
         let all = names(&folder)
             .into_iter()

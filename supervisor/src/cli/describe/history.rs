@@ -119,6 +119,7 @@ fn words(event: &Event) -> String {
         }
         Event::Refreshed { checkpoint } => format!("refreshed to {}", checkpoint.digest.short()),
         Event::Rewound { digest } => format!("went back to {}", digest.short()),
+        Event::Repaired => "repaired".into(),
         Event::Rebuilt => "worktree rebuilt".into(),
 
         Event::CommitIntended { .. } => "committing".into(),
