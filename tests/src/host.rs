@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::repo::isolate;
 use crate::{Repo, Run};
@@ -30,7 +29,7 @@ pub fn binary() -> PathBuf {
 
 /// Dropping it stops its supervisor, and removes its files.
 pub struct Host {
-    folder: TempDir,
+    folder: PathBuf,
 }
 
 impl Default for Host {
@@ -42,11 +41,16 @@ impl Default for Host {
             .tempdir_in("/var/tmp")
             .expect("a folder");
         fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).expect("a mode");
-        Self { folder }
+        Self::at(folder.keep())
     }
 }
 
 impl Host {
+    /// In a folder that exists, which an earlier process may have left.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
     /// A host with the workspace `w`, whose one repository `app` has these files. `options` go to
     /// `workspace add`.
     pub fn with_app(files: &[(&str, &str)], options: &[&str]) -> (Self, Repo) {
@@ -58,7 +62,7 @@ impl Host {
 
     /// For a test's own files. The state root is in it.
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 
     pub fn root(&self) -> PathBuf {
@@ -84,6 +88,12 @@ impl Host {
         let mut command = Command::new(program);
         isolate(&mut command).env("LEASEHOLD_ROOT", self.root()).current_dir(self.folder());
         command
+    }
+
+    /// What a shell script prints, which runs in the test's folder and must succeed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        self.program("sh").args(["-ec", script]).ok()
     }
 
     pub fn cli(&self, args: &[&str]) -> Command {
@@ -182,6 +192,7 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         let stopped = self.cli(&["shutdown"]).run();
+        let _ = fs::remove_dir_all(&self.folder);
         assert!(stopped.status == Some(0) || std::thread::panicking(), "{stopped:?}");
     }
 }

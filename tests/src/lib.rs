@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmark share: the real binary, on a state root of its own,
 //! with real git repositories. All of it needs root, and fails without.
 
+mod disk;
 mod downloads;
 mod gates;
 mod host;
@@ -12,6 +13,7 @@ mod run;
 mod terminal;
 mod user;
 
+pub use disk::LoopDisk;
 pub use downloads::downloaded;
 pub use gates::Gates;
 pub use host::{Host, binary};

@@ -1,8 +1,7 @@
 //! `limits.disk` and `limits.min_free`, on a small filesystem of each test's own. It is ext4,
 //! unless `LEASEHOLD_TEST_FS` names another.
 
-use leasehold_tests::{Host, Ran, Run};
-use nix::sched::{CloneFlags, unshare};
+use leasehold_tests::{LoopDisk, Ran, Run};
 use serde_json::{Value, json};
 
 const LIMIT: &str = "limits = { disk = '16MiB', min_free = 0 }";
@@ -11,21 +10,17 @@ const FLOOR: &str = "limits.min_free = '200MiB'";
 const GROW: &str = "for _ in $(seq 500); do head -c 1M /dev/urandom; sleep 0.01; done";
 
 /// The workspace `w`, with its state root on a disk that only this thread has mounted.
-struct Disk(Host);
+struct Disk(LoopDisk);
 
 impl Disk {
     /// In `rules`, `@` stands for a folder on that disk.
     fn new(rules: &str, options: &[&str]) -> Self {
-        Self::of(&std::env::var("LEASEHOLD_TEST_FS").unwrap_or("ext4".into()), rules, options)
+        Self::of(&LoopDisk::usual_kind(), rules, options)
     }
 
     fn of(kind: &str, rules: &str, options: &[&str]) -> Self {
-        let disk = Self(Host::default());
-        unshare(CloneFlags::CLONE_NEWNS).expect("a namespace");
-        disk.on_host(&format!(
-            "mount --make-rprivate /; truncate -s 512M image; mkfs.{kind} -q image; mkdir disk root
-             mount -o loop image disk; mkdir disk/root disk/shared; mount --bind disk/root root"
-        ));
+        let disk = Self(LoopDisk::new(kind, 512));
+        disk.on_host("mkdir disk/shared");
         let host = &disk.0;
         let rules = rules.replace('@', &host.folder().join("disk/shared").display().to_string());
         let policy = host.file("policy.toml", &format!("version = 1\n{rules}"));
@@ -36,7 +31,7 @@ impl Disk {
     }
 
     fn on_host(&self, script: &str) -> String {
-        self.0.program("sh").args(["-ec", script]).ok()
+        self.0.shell(script)
     }
 
     fn free_mib(&self) -> u64 {
@@ -59,13 +54,6 @@ impl Disk {
         let script = format!("{script}\nsleep 30; echo survived");
         let ran = self.0.sh(&[&["--json"], args].concat(), &script).run().exits(137);
         assert_eq!((limits_hit(&ran), &*ran.stdout), (json!([limit]), ""));
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        self.0.cli(&["shutdown"]).run();
-        self.0.program("umount").args(["-l", "root", "disk"]).run();
     }
 }
 
