@@ -6,8 +6,8 @@ use leasehold_tests::record::supervisor;
 use leasehold_tests::{Host, LoopDisk, Run, eventually};
 use rustix::process::{Signal, kill_process};
 
-const FILL_SPACE: &str = "sync -f .; cat /dev/zero >a || :; sync -f .; cat /dev/zero >b || :
-                          while head -c 2K /dev/zero >c$((n += 1)); do :; done; sync -f .";
+const FILL_SPACE: &str = "for size in 1M 4K 4K; do dd if=/dev/zero of=$size bs=$size oflag=append \
+                          conv=notrunc || :; sync -f .; done";
 const FILL_INODES: &str = "seq 1000000 | xargs sh -c 'touch \"$@\" || exit 255' - || :";
 
 /// The task `t`, and the approved task `done`, on a disk that has nothing to stop a writer.
