@@ -201,6 +201,16 @@ fn the_time_limit_is_enforced_by_wait_and_named() {
 }
 
 #[test]
+fn an_interrupt_that_is_always_readable_does_not_put_off_the_time_limit() {
+    let rig = Rig::new();
+    let limits = Limits { time: Some(Duration::from_millis(50)), ..Limits::default() };
+    let (sandbox, _output) = rig.start(Spec { limits, ..rig.spec("sleep 10") });
+    let readable = File::open("/dev/null").unwrap();
+    let wait = || sandbox.wait(Some(std::os::fd::AsFd::as_fd(&readable))).unwrap();
+    assert_eq!(std::iter::repeat_with(wait).flatten().next(), Some(Exit::TimedOut));
+}
+
+#[test]
 fn a_spec_that_cannot_be_met_runs_nothing_and_names_the_step() {
     let rig = Rig::new();
     let spec = || rig.spec("touch /data/ran");

@@ -30,7 +30,7 @@ download_kernel() (
 make_machine() (
     need qemu-system-x86:qemu-system-x86_64 busybox-static:/usr/share/doc/busybox-static \
         cpio:cpio e2fsprogs:mkfs.ext4 kmod:depmod systemd:/lib/systemd/systemd dbus:dbus-daemon \
-        libpam-systemd:'/lib/*/security/pam_systemd.so' login:login
+        libpam-systemd:'/lib/*/security/pam_systemd.so' util-linux:su
     download_kernel
     mkdir -p "$1"/{initrd/etc,shared} && cd "$1" || exit
     ln -s "$2" programs

@@ -93,6 +93,18 @@ fn a_task_over_its_limit_can_delete_and_cannot_add() {
 }
 
 #[test]
+fn a_command_gains_nothing_by_ending_between_two_readings() {
+    let disk = LoopDisk::new("ext4", 8192);
+    let policy = disk.file("policy.toml", "version = 1\nlimits = { disk = '4GiB', min_free = 0 }");
+    let app = disk.repo("app", &[]);
+    disk.cli(&["workspace", "add", "w", "--repo", app.source(), "--policy", &policy]).ok();
+    // Once the task has been measured, with so much room left the readings are a second apart.
+    disk.write("t", "sleep 2");
+    let ran = disk.sh(&["--json", "run", "t"], "sleep 0.1; exec fallocate -l 4200M big").run();
+    assert_eq!(limits_hit(&ran.exits(137)), json!(["disk"]));
+}
+
+#[test]
 fn short_runs_add_up() {
     let disk = Disk::new("limits = { disk = '2MiB', min_free = 0 }", &[]);
     let add = |n| disk.0.sh(&["run", "t"], &format!("fallocate -l 300K big{n}")).run().status;

@@ -210,6 +210,20 @@ fn make_never_passes_on_stale_output() {
 }
 
 #[test]
+fn make_never_passes_on_output_from_before_the_clock_was_set_back() {
+    let files =
+        [(".gitignore", "built"), ("Makefile", "built: in\n\tcp in built\n"), ("in", "good")];
+    let (host, _app) =
+        Host::with_app(&files, &["--setup", "make", "--verify", "make -s; cat built"]);
+    host.cli(&["task", "new", "t"]).ok();
+    host.cli(&["shutdown"]).ok();
+    host.shell("find root/state/layers/w/app/setup-* -exec touch -d tomorrow {} +");
+    host.write("t", "printf evil >in");
+    host.freeze("t");
+    assert_eq!(host.cli(&["verify", "t"]).ok(), "evil");
+}
+
+#[test]
 fn cargo_never_passes_on_stale_output() {
     let cargo = std::fs::canonicalize(env!("CARGO")).unwrap();
     let toolchain = cargo.ancestors().nth(2).unwrap().display();

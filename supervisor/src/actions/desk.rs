@@ -227,3 +227,36 @@ fn start_of(mut patch: std::fs::File) -> io::Result<String> {
     };
     Ok(format!("{}{cut}", String::from_utf8_lossy(&bytes)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::daemon::scenarios::{Supervisor, World, name, run};
+
+    /// Closing the desk stops most such errands. This one has got past that.
+    #[test]
+    fn an_errand_is_refused_under_any_lease_but_its_own() {
+        let world = World::new(&["app"]);
+        let (it, caller) =
+            (Supervisor::plain(&world), || Caller::unattended(Identity::ROOT).unwrap());
+        let desk_of = |gate: &str| {
+            let writer = it.start(run("t", &format!("touch a.log; {}", world.gates.stop_at(gate))));
+            world.gates.wait_for(gate);
+            let task = it.cx().task(&name("w"), &name("t")).unwrap();
+            (Desk::new(&caller(), &task, Mode::Write, None), writer)
+        };
+        let (old, writer) = desk_of("old");
+        world.gates.open("old");
+        writer.finish().unwrap();
+        let (new, _writer) = desk_of("new");
+
+        for (desk, is_refused) in [(old, true), (new, false)] {
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+            let sandbox = leasehold_sandbox::Channel::from(theirs);
+            sandbox.send(&Errand::Promote { path: "app/a.log".into() }, &[]).unwrap();
+            desk.serve(it.cx(), &Line::new(ours.into()).unwrap());
+            let (answer, _): (Result<Reply>, _) = sandbox.receive().unwrap();
+            assert_eq!(answer.err().map(|error| error.code), is_refused.then_some(Code::Conflict));
+        }
+    }
+}

@@ -7,7 +7,7 @@ pub mod host;
 mod last_stop;
 mod restore;
 #[cfg(test)]
-mod scenarios;
+pub mod scenarios;
 mod start;
 
 use std::os::unix::fs::PermissionsExt;

@@ -42,10 +42,13 @@ impl Accounts {
 
     /// The same for an owner, with the group and home that they have here. Root if there is none.
     pub fn owner_here(&self, owner: &User) -> User {
-        let uid = self.uid_here(owner.uid).unwrap_or(0);
+        let Some(uid) = self.uid_here(owner.uid) else {
+            // Without the owner's ways to sign in, which may be commands.
+            return User::new(0, 0, "root".into(), "/root".into());
+        };
         match unistd::User::from_uid(uid.into()) {
-            Ok(Some(it)) => User { uid, gid: it.gid.into(), name: it.name, home: it.dir },
-            _ => User { uid, ..owner.clone() },
+            Ok(Some(it)) => User { uid, gid: it.gid.into(), home: it.dir, ..owner.clone() },
+            _ => owner.clone(),
         }
     }
 }

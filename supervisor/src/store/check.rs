@@ -26,9 +26,11 @@ impl Store {
         })
     }
 
-    /// Each setting is worked out again when it is missing. True if any was unreadable.
+    /// These settings are worked out again when they are missing. True if any was unreadable.
     pub fn mend_settings(&self) -> Result<bool> {
-        self.changes("DELETE FROM settings WHERE NOT json_valid(record)", params![])
+        let query = "DELETE FROM settings WHERE (name GLOB 'cache/*' OR name GLOB 'setup/*') \
+                     AND NOT json_valid(record)";
+        self.changes(query, params![])
     }
 
     /// For the holder of its turn. True if the board's copies differed from its record.

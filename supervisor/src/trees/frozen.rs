@@ -1,6 +1,8 @@
 //! Review trees and disposable copies. They are made from the stored checkpoint, never from the
 //! task's upper, so they hold none of the writer's files that the checkpoint does not.
 
+use std::path::Path;
+
 use leasehold_sandbox::Access;
 
 use super::capture::sight;
@@ -56,15 +58,30 @@ impl Trees {
                 Root::new(),
                 None,
             );
-            Ok((
-                (repository.clone(), layer),
-                written.map_err(|error| error.about(name))?.outdates_setup,
-            ))
+            let outdates_setup = written.map_err(|error| error.about(name))?.outdates_setup;
+            Ok(((repository.clone(), layer), outdates_setup))
         };
-        let (layers, outdated): (_, Vec<bool>) =
+        let (layers, outdated): (Vec<_>, Vec<bool>) =
             parallel::map(&task.repositories, write)?.into_iter().unzip();
         let (digest, workspace) = (checkpoint.digest.clone(), workspace.name.clone());
-        Ok(Frozen { digest, outdates_setup: outdated.contains(&true), workspace, layers })
+        let predates =
+            |(repository, layer): &(_, Scratch)| self.predates_setup(task, repository, layer);
+        let outdates_setup = outdated.contains(&true) || layers.iter().any(predates);
+        Ok(Frozen { digest, outdates_setup, workspace, layers })
+    }
+
+    /// Whether the clock was set back after setup ran. Then a build would take its output for newer
+    /// than the files in `own` and in the other layers above it, and test none of them.
+    fn predates_setup(&self, task: &Task, repository: &TaskRepository, own: &Scratch) -> bool {
+        let mut layers = repository.base.layers.iter();
+        let (above, Some(setup)) = (layers.clone(), layers.find(|it| !is_not_setup(it.kind)))
+        else {
+            return false;
+        };
+        let date = |folder: &Path| folder.metadata().and_then(|found| found.modified()).ok();
+        let stored = |layer| date(&self.layer_path(&task.workspace, &repository.name, layer));
+        let above = above.take_while(|it| *it != setup).filter(|it| it.kind == LayerKind::Checkout);
+        above.map(stored).chain([date(own.path())]).any(|written| written < stored(setup))
     }
 }
 

@@ -13,9 +13,9 @@ mod time;
 mod turns;
 mod world;
 
-use self::steps::*;
-use self::supervisor::Supervisor;
-use self::world::World;
+pub use self::steps::*;
+pub use self::supervisor::Supervisor;
+pub use self::world::World;
 use crate::error::Code;
 use crate::protocol::Request;
 use crate::records::Stage::*;

@@ -118,3 +118,21 @@ fn recover_ends_a_round_whose_verify_ended_while_the_task_was_blocked() {
     it.ask(Request::Recover { task: name("t") });
     assert_eq!(it.stage("t"), Review);
 }
+
+#[test]
+fn a_round_that_was_sent_back_does_not_end_the_next() {
+    let world = World::new(&["app"]);
+    let it = Supervisor::of(&world, &["app"], gated_verify(&world));
+    it.write("t", "echo t >gate");
+    // `back` waits for the old round with the task's turn, and `done` for that turn. So the old
+    // round comes to record its end only once the next has begun.
+    let (old, in_line) = (it.put_off(to("done", "t")), std::time::Duration::from_millis(300));
+    let [back, _done] = ["back", "done"].map(|verb| {
+        let call = it.start(to(verb, "t"));
+        std::thread::sleep(in_line);
+        call
+    });
+    old().finish().unwrap();
+    back.finish().unwrap();
+    assert_eq!(it.status("t").unverified, None);
+}

@@ -81,13 +81,19 @@ impl<'a> Supervisor<'a> {
     /// Returns with the reply, while what the call put off goes on.
     #[track_caller]
     pub fn queue(&self, request: Request) -> Pending {
+        self.put_off(request)()
+    }
+
+    /// The same, but what it put off starts only when the result is called.
+    #[track_caller]
+    pub fn put_off(&self, request: Request) -> impl FnOnce() -> Pending + use<> {
         let (cx, (caller, client)) = (Arc::clone(self.cx()), self.caller());
         let reply = serve(&cx, &caller, self.call(request)).unwrap();
-        let thread = thread::spawn(move || {
+        let finish = move || {
             caller.finish(&cx);
             Ok(reply)
-        });
-        Pending { thread, client }
+        };
+        || Pending { thread: thread::spawn(finish), client }
     }
 
     fn call(&self, request: Request) -> Call {
@@ -117,6 +123,10 @@ impl<'a> Supervisor<'a> {
     pub fn after(&self, seconds: u64) {
         self.now.fetch_add(seconds, Ordering::SeqCst);
         chores::do_all(self.cx());
+    }
+
+    pub fn set_clock_back(&self, seconds: u64) {
+        self.now.fetch_sub(seconds, Ordering::SeqCst);
     }
 
     /// Behind the supervisor's back.

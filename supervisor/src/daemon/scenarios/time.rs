@@ -178,3 +178,28 @@ fn a_task_is_unmounted_when_it_is_idle_or_shelved_and_never_under_its_writer() {
     it.ask(to("shelve", "t"));
     assert!(!is_mounted());
 }
+
+#[test]
+fn a_clock_that_jumps_ends_no_lease_loses_no_work_and_stops_no_chore() {
+    let world = World::new(&["app"]);
+    let it = Supervisor::plain(&world);
+    it.write("dropped", "touch work");
+    it.ask(to("drop", "dropped"));
+    it.commit("merged", "touch merged");
+    let writer = it.start(run("t", &world.gates.stop_at("writer")));
+    world.gates.wait_for("writer");
+
+    it.after(3650 * DAY);
+    it.refuses(to("run", "t"), Code::LeaseHeld);
+    it.set_clock_back(7300 * DAY);
+    it.refuses(to("run", "t"), Code::LeaseHeld);
+    world.gates.open("writer");
+    writer.finish().unwrap();
+
+    it.ask(to("publish", "merged"));
+    world.upstream("app", "git pull -q --ff-only origin agent/merged");
+    it.after(0);
+    assert_eq!(it.board(), "dropped:dropped merged:integrated t:implementing");
+    it.ask(to("restore", "dropped"));
+    it.write("dropped", "test -e work");
+}

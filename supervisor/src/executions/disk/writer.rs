@@ -61,6 +61,9 @@ impl Writer {
 
     /// How much the filesystem may yet grow before this writer needs a look.
     pub fn headroom(&mut self, gauge: &Gauge) -> u64 {
+        // If the clock is set back, what it writes next must still count as written since.
+        self.started = self.started.min(gauge.read_at);
+        self.floor_held_at = self.floor_held_at.min(gauge.read_at);
         let left = |room: u64, since: u64| room.saturating_sub(gauge.growth.saturating_sub(since));
         let to_floor = if let Some(above) = gauge.free().checked_sub(self.min_free) {
             (self.floor_held_at, self.floor_growth, self.doubts) = (gauge.read_at, gauge.growth, 0);
