@@ -48,6 +48,6 @@ pub use service::confine_service;
 pub use shelf::{Shelf, Shelved};
 pub use spec::{Entry, Limits, Spec, Stream, WindowSize};
 pub use sys::{
-    MIN_LANDLOCK_ABI, btrfs_uuid, is_ignored, landlock_abi, peer_groups, run_as,
+    MIN_LANDLOCK_ABI, btrfs_uuid, is_ignored, landlock_abi, let_finish, peer_groups, run_as,
     stop_inheriting_descriptors,
 };

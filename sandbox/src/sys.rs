@@ -159,8 +159,8 @@ pub(crate) fn lead_session(command: &mut Command, terminal: Option<std::os::fd::
     unsafe { command.pre_exec(lead) };
 }
 
-/// Has `command` run as this user, unconfined, and die when the thread that spawns it ends, also
-/// by `kill -9`.
+/// Has `command` run as this user, unconfined, and get `SIGTERM` when the thread that spawns it
+/// ends, also by `kill -9`. On that signal git removes its lock files.
 pub fn run_as(command: &mut Command, uid: u32, gid: u32, groups: &[u32]) {
     let (uid, gid) = (Uid::from_raw_unchecked(uid), Gid::from_raw_unchecked(gid));
     let groups: Vec<_> = groups.iter().copied().map(Gid::from_raw_unchecked).collect();
@@ -171,10 +171,16 @@ pub fn run_as(command: &mut Command, uid: u32, gid: u32, groups: &[u32]) {
         thread::set_thread_gid(gid)?;
         thread::set_thread_uid(uid)?;
         // A change of uid clears this, so it comes after.
-        Ok(process::set_parent_process_death_signal(Some(process::Signal::KILL))?)
+        Ok(process::set_parent_process_death_signal(Some(process::Signal::TERM))?)
     };
     // SAFETY: `change` makes five system calls and allocates nothing, as code after a fork must.
     unsafe { command.pre_exec(change) };
+}
+
+/// After [`run_as`]: lets `command` finish, whatever becomes of this process.
+pub fn let_finish(command: &mut Command) {
+    // SAFETY: this makes one system call and allocates nothing, as code after a fork must.
+    unsafe { command.pre_exec(|| Ok(process::set_parent_process_death_signal(None)?)) };
 }
 
 /// The supplementary groups that the process at the other end of `socket` had when it connected.

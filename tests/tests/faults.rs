@@ -161,3 +161,21 @@ impl Drop for Thaw<'_> {
         self.0.finish();
     }
 }
+
+#[test]
+fn a_killed_supervisor_leaves_the_owners_checkout_neither_locked_nor_half_merged() {
+    let (host, app) =
+        Host::with_app(&[(".gitattributes", "slow filter=slow\n")], &["--filter", "slow=none"]);
+    host.write("t", "touch a z; echo text >slow");
+    host.commit("t");
+    let gates = leasehold_tests::Gates::new(&host);
+    app.git(&["config", "filter.slow.smudge", &format!("{}; cat", gates.stop_at("smudge"))]);
+    let mut merge = host.cli(&["merge", "t"]).start();
+    gates.wait_for("smudge");
+    kill_process(supervisor(&host), Signal::KILL).unwrap();
+    merge.finish().exits(1);
+    gates.open("smudge");
+    eventually("the branch has moved", || app.git(&["ls-tree", "main", "z"]).contains('z'));
+    host.cli(&["merge", "t"]).ok();
+    assert_eq!(app.git(&["status", "--porcelain"]), "");
+}

@@ -127,3 +127,17 @@ fn a_client_that_never_reads_holds_up_neither_its_task_nor_a_shutdown() {
     host.cli(&["shutdown"]).ok();
     assert!(!host.root().join("state/running").exists(), "it did not stop in good order");
 }
+
+#[test]
+#[ignore = "it makes half a million files, so only `tests/campaign faults` runs it"]
+fn a_change_of_too_many_files_is_refused_and_nothing_is_deleted() {
+    let host = host();
+    let script = "import os
+for n in range(500_001):
+    if n % 1000 == 0: os.makedirs(f'many/{n}'); open(first := f'many/{n}/f', 'w').close()
+    else: os.link(first, f'{first}{n}')";
+    host.cli(&["run", "t", "--", "python3", "-c", script]).ok();
+    assert!(host.refused(&["freeze", "t"], "limit").to_string().contains("500,000 files"));
+    host.write("t", "test -e many/500000/f; echo many >.gitignore");
+    host.freeze("t");
+}

@@ -14,6 +14,7 @@ use crate::error::{Cannot, Code, Result};
 use crate::protocol::{Check, Reply, Request};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum UpkeepCommand {
     /// Check the state root, and make again whatever is only a cache
     Fsck,

@@ -147,6 +147,7 @@ impl Landing<'_> {
             "--no-overwrite-ignore",
             self.to.as_str(),
         ]);
+        leasehold_sandbox::let_finish(&mut git);
         git
     }
 

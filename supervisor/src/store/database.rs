@@ -15,6 +15,7 @@ use crate::files::Reserve;
 
 /// Of the whole state root. It rises with any change that an older Leasehold would misread.
 const FORMAT: u32 = 2;
+const BTRFS: rustix::fs::FsWord = 0x9123_683e;
 pub const FILE: &str = "leasehold.db";
 
 pub struct Database {
@@ -59,8 +60,13 @@ fn expect_format(path: &Path, format: u32) -> Result<()> {
     ))
 }
 
+/// SQLite maps the index of its log into memory, from a file. On btrfs even an overwrite takes
+/// space, and with none left that is a `SIGBUS`. So there the index stays on the heap, at the price
+/// that no other process can open the database meanwhile.
 fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    Connection::open_with_flags(path, flags)
+    let disk = rustix::fs::statfs(path.parent().unwrap_or(path));
+    let vfs = if disk.is_ok_and(|disk| disk.f_type == BTRFS) { "unix-excl" } else { "unix" };
+    Connection::open_with_flags_and_vfs(path, flags, vfs)
 }
 
 pub fn damaged(message: impl Display) -> Error {

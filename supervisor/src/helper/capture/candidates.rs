@@ -199,6 +199,7 @@ impl Walk<'_> {
                 self.growth = limits::check_size(&path, limit, &self.lowers, self.growth)?;
             }
             self.found.candidates.push((path, tracked));
+            limits::check_count(self.found.candidates.len())?;
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ use crate::helper::objects::{join, shown};
 
 /// The kernel takes 4,096 bytes, some of which the folder of a checkout needs.
 const MAX_PATH: usize = 4000;
+const MAX_FILES: usize = 500_000;
 /// One checkpoint may add so many times the largest file, and at least so many bytes. Sparse files
 /// cost an agent nothing, and would fill the store.
 const FILES_AT_THE_LIMIT: u64 = 8;
@@ -39,6 +40,15 @@ pub fn check_length(path: &[u8]) -> Result<()> {
         format_args!("a path that starts {start:?} is over the limit of {MAX_PATH} bytes"),
         "nothing was deleted: shorten, remove or ignore it in a `run`",
     ))
+}
+
+pub fn check_count(changed: usize) -> Result<()> {
+    (changed <= MAX_FILES).then_some(()).ok_or_else(|| {
+        Code::Limit.error(
+            "the change is over the limit of 500,000 files",
+            "nothing was deleted: remove or ignore some in a `run`",
+        )
+    })
 }
 
 /// Returns `growth` with this file's added. A file that was already over the limit in the base may
