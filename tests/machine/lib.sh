@@ -52,7 +52,7 @@ boot_machine() {
     timeout --foreground 90m qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 1 -m 3G \
         -nodefaults -no-reboot -display none -nic none -serial stdio \
         -kernel "$LEASEHOLD_DOWNLOADS/linux/vmlinuz" -initrd "$machine/initrd.cpio" \
-        -append "console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all first=$2" \
+        -append "console=ttyS0 loglevel=2 panic=-1 mitigations=off cgroup_no_v1=all first=$2" \
         -drive "file=$machine/disk,format=raw,if=virtio,cache=unsafe" \
         -virtfs "$share,mount_tag=usr,path=/usr,readonly=on" \
         -virtfs "$share,mount_tag=programs,path=$machine/programs/,readonly=on" \

@@ -130,3 +130,34 @@ fn a_state_root_of_a_newer_format_is_refused_untouched() {
     }
     assert_eq!(listing(), before);
 }
+
+/// The fixture is a backup from the first release that had format 2. It is never made again: a new
+/// format gets a fixture of its own, beside it.
+#[test]
+fn a_state_root_of_format_2_opens_and_its_tasks_go_on() {
+    let host = Host::default();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2.tar.gz");
+    assert_eq!(host.json(&["backup", "--restore", fixture])["tasks"], 4);
+    let tasks = ["writing", "approved", "committed", "dropped"];
+    assert_eq!(
+        tasks.map(|task| host.stage(task)),
+        ["remediating", "approved", "committed", "dropped"]
+    );
+    assert_eq!(host.status("writing")["feedback"]["comments"][0]["text"], "a comment");
+
+    let source = host.folder().join("app.git").display().to_string();
+    host.shell(
+        "git init -q --bare -b main app.git
+         git -C root/git/w/app.git push -q $PWD/app.git refs/leasehold/upstream:refs/heads/main",
+    );
+    host.cli(&["workspace", "update", "w", "--repo", &format!("app={source}")]).ok();
+    host.cli(&["commit", "approved", "-m", "approved"]).ok();
+    host.cli(&["merge", "committed"]).ok();
+    host.cli(&["restore", "dropped"]).ok();
+    for task in ["writing", "dropped"] {
+        host.cli(&["sync", task]).ok();
+        let script =
+            "cat new/a my.log setup.log committed; test ! -e gone; git log -1 --format=%s HEAD^";
+        assert_eq!(host.write(task, script), "a\nkept\nmade\ncommitted\nmine");
+    }
+}
