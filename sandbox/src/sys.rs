@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{self, Gid, Pid, Uid};
 use rustix::thread;
@@ -148,15 +148,14 @@ pub(crate) fn set_ignored(which: Signal, ignored: bool) -> nix::Result<()> {
         .map(drop)
 }
 
-/// Has `command` lead a new session, whose controlling terminal is `terminal`.
-pub(crate) fn lead_session(command: &mut Command, terminal: Option<std::os::fd::OwnedFd>) {
-    let lead = move || {
-        process::setsid()?;
-        terminal.as_ref().map_or(Ok(()), process::ioctl_tiocsctty)?;
-        Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
+/// With those that the C library keeps for itself, and that its `posix_spawn` would leave ignored.
+pub(crate) fn every_signal() -> SigSet {
+    // SAFETY: a `sigset_t` is an array of integers, for which any bits are valid.
+    let every = unsafe {
+        std::mem::transmute::<[u8; _], libc::sigset_t>([u8::MAX; size_of::<libc::sigset_t>()])
     };
-    // SAFETY: `lead` makes three system calls and allocates nothing, as code after a fork must.
-    unsafe { command.pre_exec(lead) };
+    // SAFETY: all of it is initialised.
+    unsafe { SigSet::from_sigset_t_unchecked(every) }
 }
 
 /// Has `command` run as this user, unconfined, and get `SIGTERM` when the thread that spawns it

@@ -238,3 +238,16 @@ fn a_hangup_does_not_end_a_command_under_nohup() {
     std::io::Write::write_all(client.child.stdin.as_mut().unwrap(), b"alive\n").unwrap();
     assert_eq!(client.finish().exits(0).stdout, "alive\n");
 }
+
+#[test]
+fn a_command_is_found_and_started_as_a_shell_would() {
+    let (host, _app) = Host::with_app(&[("f", "")], &[]);
+    host.write("t", r#"echo 'echo "$0" "$@"' >plain; chmod +x plain"#);
+    let run = |command: &[&str]| host.cli(&["run", "t", "--"]).args(command).run();
+    assert_eq!(run(&["./plain", "a b"]).exits(0).stdout, "./plain a b\n");
+    run(&["./f"]).exits(126);
+    run(&["plain"]).exits(127);
+    run(&[""]).exits(127);
+    let signals = run(&["grep", "-E", "^Sig(Ign|Blk)", "/proc/self/status"]).exits(0).stdout;
+    assert_eq!(signals, "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n");
+}

@@ -1,16 +1,15 @@
 //! Starting the command, and watching it until it exits.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::{Command, Stdio};
+use std::os::fd::{AsFd, OwnedFd};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{self, Pid, PidfdFlags, WaitOptions};
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::pty::{OpenptFlags, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
-use std::os::fd::AsFd;
 
+use super::spawn::spawn;
 use crate::error::Step;
 use crate::message::{Order, Plan};
 use crate::sandbox::first_readable;
@@ -25,41 +24,20 @@ impl Running {
     /// Also returns the command's pidfd, and the outer end of its terminal if it has one.
     pub fn start(
         plan: Plan,
-        mut fds: impl Iterator<Item = OwnedFd>,
+        fds: impl Iterator<Item = OwnedFd>,
     ) -> Result<(Self, Vec<OwnedFd>), Error> {
         let child_signals = watch_children().step("watch for children")?;
         let size = plan.stdio.iter().find_map(|stream| match stream {
             Stream::Terminal(size) => Some(*size),
             _ => None,
         });
-        let (outer, inner) = size.map(open_terminal).transpose().step("open a terminal")?.unzip();
-        let mut open = |stream: Stream<()>| {
-            let fd = match stream {
-                Stream::Null => None,
-                Stream::Descriptor(()) => fds.next(),
-                Stream::Terminal(_) => {
-                    inner.as_ref().map(OwnedFd::try_clone).transpose().step("copy the terminal")?
-                }
-            };
-            Ok::<_, Error>(fd.map_or_else(Stdio::null, Stdio::from))
-        };
-
-        let (program, arguments) = plan
-            .argv
-            .split_first()
-            .ok_or(io::ErrorKind::InvalidInput)
-            .step("run an empty command")?;
-        let [stdin, stdout, stderr] = plan.stdio;
-        let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(plan.env);
-        command.stdin(open(stdin)?).stdout(open(stdout)?).stderr(open(stderr)?);
-        sys::lead_session(&mut command, inner);
-        let child = command
-            .spawn()
+        let outer = size.map(open_terminal).transpose().step("open a terminal")?;
+        let program =
+            plan.argv.first().ok_or(io::ErrorKind::InvalidInput).step("run an empty command")?;
+        let pid = spawn(&plan, program, &fds.collect::<Vec<_>>())
             .step(format_args!("run {}", program.display()))
             .map_err(Error::in_exec)?;
 
-        let pid = Pid::from_child(&child);
         let pidfd =
             process::pidfd_open(pid, PidfdFlags::empty()).step("open the command's pidfd")?;
         Ok((Self { pid, child_signals }, std::iter::once(pidfd).chain(outer).collect()))
@@ -105,8 +83,8 @@ fn watch_children() -> nix::Result<SignalFd> {
     SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC)
 }
 
-/// The outer and inner ends of a new terminal.
-fn open_terminal(size: WindowSize) -> io::Result<(OwnedFd, OwnedFd)> {
+/// The outer end of a new terminal.
+fn open_terminal(size: WindowSize) -> io::Result<OwnedFd> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let outer = openpt(flags)?;
     unlockpt(&outer)?;
@@ -114,6 +92,5 @@ fn open_terminal(size: WindowSize) -> io::Result<(OwnedFd, OwnedFd)> {
         &outer,
         Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 },
     )?;
-    let inner = ioctl_tiocgptpeer(&outer, flags)?;
-    Ok((outer, inner))
+    Ok(outer)
 }

@@ -4,6 +4,7 @@ mod command;
 pub(crate) mod privileges;
 pub(crate) mod root;
 pub(crate) mod ruleset;
+mod spawn;
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
