@@ -26,7 +26,7 @@ pub const SHELL_TTL: Duration = Duration::from_hours(8);
     version,
     after_help = "The state root is $LEASEHOLD_ROOT, or /var/lib/leasehold."
 )]
-pub struct Cli {
+pub struct Cli<C: Subcommand = Command> {
     /// The workspace [default: the current folder's, or the only one]
     #[arg(short, long, global = true, env = "LEASEHOLD_WORKSPACE", value_name = "NAME")]
     pub workspace: Option<String>,
@@ -34,7 +34,7 @@ pub struct Cli {
     #[arg(long, global = true)]
     pub json: bool,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: C,
 }
 
 #[derive(Subcommand)]
@@ -75,14 +75,8 @@ pub enum Command {
         #[arg(long, conflicts_with = "named")]
         hash: Option<String>,
     },
-    /// Run a command or an agent under the task's write lease, creating the task if it is new
-    Run {
-        task: String,
-        #[command(flatten)]
-        lease: LeaseArgs,
-        #[command(flatten)]
-        cmd: Work,
-    },
+    #[command(flatten)]
+    Frequent(Frequent),
     /// Run your shell under the task's write lease
     Shell {
         task: String,
@@ -119,6 +113,37 @@ pub enum Command {
         task: String,
         #[arg(value_name = "REPO/PATH")]
         path: String,
+    },
+    /// Mount the frozen tree read-only in a folder that only you can enter, and print its path
+    Open { task: String },
+    /// Take that folder away
+    Close { task: String },
+    #[command(flatten)]
+    Agents(AgentCommand),
+    #[command(flatten)]
+    Lifecycle(LifecycleCommand),
+    #[command(flatten)]
+    History(HistoryCommand),
+    #[command(flatten)]
+    Record(RecordCommand),
+    /// Serve the commands for tasks as MCP tools on stdio, for an agent that coordinates them
+    Mcp(super::coordinator::McpArgs),
+    /// Run one turn that an orchestrator describes in JSON
+    #[command(subcommand)]
+    Job(super::job::JobCommand),
+}
+
+// Those that scripts call again and again. They are tried alone first: see `parse`.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Frequent {
+    /// Run a command or an agent under the task's write lease, creating the task if it is new
+    Run {
+        task: String,
+        #[command(flatten)]
+        lease: LeaseArgs,
+        #[command(flatten)]
+        cmd: Work,
     },
     /// Run a command on the live tree, read-only; this is not a review
     Inspect {
@@ -157,23 +182,6 @@ pub enum Command {
         #[arg(last = true, value_name = "CMD")]
         argv: Vec<OsString>,
     },
-    /// Mount the frozen tree read-only in a folder that only you can enter, and print its path
-    Open { task: String },
-    /// Take that folder away
-    Close { task: String },
-    #[command(flatten)]
-    Agents(AgentCommand),
-    #[command(flatten)]
-    Lifecycle(LifecycleCommand),
-    #[command(flatten)]
-    History(HistoryCommand),
-    #[command(flatten)]
-    Record(RecordCommand),
-    /// Serve the commands for tasks as MCP tools on stdio, for an agent that coordinates them
-    Mcp(super::coordinator::McpArgs),
-    /// Run one turn that an orchestrator describes in JSON
-    #[command(subcommand)]
-    Job(super::job::JobCommand),
     /// Run a command in a sandbox with no task
     Exec {
         /// A policy file [default: the built-in `default`]
@@ -247,18 +255,27 @@ pub struct Grace {
     pub grace: Duration,
 }
 
+/// Listing every command takes longer than all else that a call does. Help and errors need the list.
+pub fn parse(arguments: &[OsString]) -> Result<Cli, clap::Error> {
+    let Ok(Cli { workspace, json, command }) = Cli::try_parse_from(arguments) else {
+        return Cli::try_parse_from(arguments);
+    };
+    Ok(Cli { workspace, json, command: Command::Frequent(command) })
+}
+
 impl Command {
     /// Whether the exit status is a sandboxed command's, so that ours must be 125.
     pub fn runs_a_command(&self) -> bool {
         matches!(
             self,
-            Self::Run { .. }
-                | Self::Shell { .. }
+            Self::Frequent(
+                Frequent::Run { .. }
+                    | Frequent::Inspect { .. }
+                    | Frequent::Review { .. }
+                    | Frequent::Verify { .. }
+                    | Frequent::Exec { .. }
+            ) | Self::Shell { .. }
                 | Self::Attach { .. }
-                | Self::Inspect { .. }
-                | Self::Review { .. }
-                | Self::Verify { .. }
-                | Self::Exec { .. }
                 | Self::Agents(
                     AgentCommand::Ask { .. } | AgentCommand::Login { remove: false, .. }
                 )
@@ -297,8 +314,8 @@ mod tests {
             assert_eq!(listed.get_about(), built.get_about(), "{}", listed.get_name());
             listed.get_subcommands().zip(built.get_subcommands()).for_each(|(a, b)| compare(a, b));
         }
-        let mut built = super::Cli::command();
+        let mut built = <super::Cli>::command();
         built.build();
-        compare(&super::Cli::command(), &built);
+        compare(&<super::Cli>::command(), &built);
     }
 }

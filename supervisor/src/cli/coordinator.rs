@@ -9,7 +9,7 @@ use leasehold_sandbox::{Channel, Stream, first_readable};
 use serde_json::json;
 
 use super::agents::{self, AgentCommand, Work};
-use super::args::{self, Cli, Cmd, Command, LeaseArgs};
+use super::args::{self, Cli, Cmd, Command, Frequent, LeaseArgs};
 use super::audit::RecordCommand;
 use super::client::{Client, Heard, out_of_turn};
 use super::history::HistoryCommand;
@@ -60,7 +60,7 @@ struct Call<'a> {
 /// Until stdin ends.
 pub fn serve(client: &Client, McpArgs { allow }: McpArgs) -> Result<()> {
     let allowed: Vec<_> = allow.iter().filter_map(ValueEnum::to_possible_value).collect();
-    let mut all = Cli::command()
+    let mut all = <Cli>::command()
         .disable_version_flag(true)
         .disable_help_flag(true)
         .disable_help_subcommand(true);
@@ -103,18 +103,20 @@ impl Call<'_> {
     fn answer(&self, command: Command) -> Result<String> {
         let inspect = |task, command| Request::Inspect { task, command };
         self.ask(match command {
-            Command::Run { task, lease, cmd } => return self.start(task.parse()?, lease, cmd),
-            Command::Inspect { task, cmd: Cmd { argv, ports } } => {
+            Command::Frequent(Frequent::Run { task, lease, cmd }) => {
+                return self.start(task.parse()?, lease, cmd);
+            }
+            Command::Frequent(Frequent::Inspect { task, cmd: Cmd { argv, ports } }) => {
                 return self.watch(&task, Work::command(argv, ports), inspect);
             }
             Command::Agents(AgentCommand::Ask { task, question, agent }) => {
                 let agent = agent.map_or_else(|| agents::writer_of(&self.client, &task), Ok)?;
                 return self.watch(&task, Work::headless(agent, Some(question)), inspect);
             }
-            Command::Review { task, cmd } => {
+            Command::Frequent(Frequent::Review { task, cmd }) => {
                 return self.watch(&task, cmd, |task, command| Request::Review { task, command });
             }
-            Command::Verify { task, ports, argv } => {
+            Command::Frequent(Frequent::Verify { task, ports, argv }) => {
                 let work = Work::command(argv, ports);
                 return self.watch(&task, work, |task, command| Request::Verify { task, command });
             }
@@ -141,13 +143,13 @@ impl Call<'_> {
                 Request::Wait { task: task.parse()?, stages: stage, timeout }
             }
             Command::Record(RecordCommand::Why { task }) => Request::Why { task: task.parse()? },
-            Command::Diff { task, since, binary } => {
+            Command::Frequent(Frequent::Diff { task, since, binary }) => {
                 Request::Diff { task: task.parse()?, since: parsed(since)?, binary }
             }
             Command::Stop { task, grace } => Request::Stop { task: task.parse()?, grace },
             Command::Renew { task, ttl } => Request::Renew { task: task.parse()?, ttl },
             Command::Promote { task, path } => Request::Promote { task: task.parse()?, path },
-            Command::Freeze { task, grace } => {
+            Command::Frequent(Frequent::Freeze { task, grace }) => {
                 Request::Freeze { task: task.parse()?, grace: grace.grace }
             }
             Command::Trust { hash, .. } => Request::Trust { digest: parsed(hash)? },

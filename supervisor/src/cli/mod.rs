@@ -34,10 +34,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use self::agents::Work;
-use self::args::{AddArgs, Cli, Cmd, Command, LeaseArgs, WorkspaceCommand};
+use self::args::{AddArgs, Cli, Cmd, Command, Frequent, LeaseArgs, WorkspaceCommand};
 use self::client::Client;
 use self::render::Output;
 use self::workspace::WorkspaceArgs;
@@ -55,7 +53,7 @@ pub fn main() -> ExitCode {
     if let Some(status) = internal::main(&arguments).or_else(|| inside::main(&arguments)) {
         return status;
     }
-    let Cli { workspace, json, command } = match Cli::try_parse_from(&arguments) {
+    let Cli { workspace, json, command } = match args::parse(&arguments) {
         Ok(cli) => cli,
         Err(error) => return usage(&error, &arguments),
     };
@@ -107,7 +105,7 @@ fn run(client: &Client, command: Command) -> Result<u8> {
         Command::Shutdown => {
             supervisor::shutdown(client).and_then(|()| client.show(&Reply::Stopped))
         }
-        Command::Exec { policy, cmd: Cmd { argv, ports } } => {
+        Command::Frequent(Frequent::Exec { policy, cmd: Cmd { argv, ports } }) => {
             let (policy, session) = (
                 files::policy(policy.as_deref())?,
                 Work::command(argv, ports).session(client, false)?,
@@ -138,7 +136,7 @@ fn run(client: &Client, command: Command) -> Result<u8> {
         }
 
         Command::Task(command) => ask(command.request()?),
-        Command::Run { task, lease, cmd } => {
+        Command::Frequent(Frequent::Run { task, lease, cmd }) => {
             write(client, task.parse()?, lease, args::RUN_TTL, cmd)
         }
         Command::Shell { task, lease, ports } => write(
@@ -162,7 +160,7 @@ fn run(client: &Client, command: Command) -> Result<u8> {
             }),
         Command::Stop { task, grace } => ask(Request::Stop { task: task.parse()?, grace }),
         Command::Renew { task, ttl } => ask(Request::Renew { task: task.parse()?, ttl }),
-        Command::Inspect { task, cmd: Cmd { argv, ports } } => {
+        Command::Frequent(Frequent::Inspect { task, cmd: Cmd { argv, ports } }) => {
             on_task(task, Work::command(argv, ports), |task, command| Request::Inspect {
                 task,
                 command,
@@ -170,11 +168,11 @@ fn run(client: &Client, command: Command) -> Result<u8> {
         }
         Command::Promote { task, path } => ask(Request::Promote { task: task.parse()?, path }),
 
-        Command::Freeze { task, grace } => {
+        Command::Frequent(Frequent::Freeze { task, grace }) => {
             ask(Request::Freeze { task: task.parse()?, grace: grace.grace })
                 .inspect(|_| output.next(format_args!("leasehold diff {task}")))
         }
-        Command::Diff { task, since, binary } => {
+        Command::Frequent(Frequent::Diff { task, since, binary }) => {
             let since = since.map(|digest| digest.parse()).transpose()?;
             diff::show(
                 output,
@@ -182,10 +180,10 @@ fn run(client: &Client, command: Command) -> Result<u8> {
                 client.call(Request::Diff { task: task.parse()?, since, binary })?,
             )
         }
-        Command::Review { task, cmd } => {
+        Command::Frequent(Frequent::Review { task, cmd }) => {
             on_task(task, cmd, |task, command| Request::Review { task, command })
         }
-        Command::Verify { task, ports, argv } => {
+        Command::Frequent(Frequent::Verify { task, ports, argv }) => {
             on_task(task, Work::command(argv, ports), |task, command| Request::Verify {
                 task,
                 command,
