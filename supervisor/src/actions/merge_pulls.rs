@@ -34,6 +34,20 @@ pub(super) fn merge(
                 format_args!("run `leasehold publish {task}` first"),
             ));
         };
+        // An earlier commit of the task's is only a forge that has yet to see the push.
+        if !record.cx.managed(&workspace.record.name, &name)?.holds(Some(&pull.pushed), &pull.head)
+        {
+            return Err(Code::GateUnmet.error(
+                format_args!(
+                    "{name}: pull request #{} is at {}, which was not reviewed",
+                    pull.number,
+                    pull.head.short()
+                ),
+                format_args!(
+                    "`leasehold sync {task}` takes that in, for a new verify and approval"
+                ),
+            ));
+        }
         merges.push((remotes.of(&name)?.place, name, pull, base));
     }
     let ask = |place, name: &Name, pull: &Pull, base: &str, dry_run| {

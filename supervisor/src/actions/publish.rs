@@ -37,13 +37,11 @@ pub fn publish(
     if done.is_ok() {
         record.task.requests.remove(&Wish::Publish);
     }
-    match (route, &done, record.task.stage) {
-        (Route::Pulls, Ok(()), _) => {
-            record.advance(Action::OpenPullRequests, Event::DeliveryEnded)?;
-            pulls::integrate_if_merged(record)?;
-        }
-        (.., Stage::PrOpen) => record.save(Event::DeliveryEnded)?,
-        _ => record.advance(Action::EndDelivery, Event::DeliveryEnded)?,
+    let is_open = record.task.stage == Stage::PrOpen || done.is_ok() && record.task.has_open_pull();
+    let ending = if is_open { Action::OpenPullRequests } else { Action::EndDelivery };
+    record.advance(ending, Event::DeliveryEnded)?;
+    if route == Route::Pulls {
+        pulls::integrate_if_merged(record)?;
     }
     done.map(|()| turn.record.task)
 }

@@ -9,7 +9,7 @@ use super::bases::{self, Pick};
 use super::rebuild::{self, Plan, Rebuilt};
 use super::remotes::Remotes;
 use super::turn::Turn;
-use super::{Caller, Registered, following, sync};
+use super::{Caller, Registered, following, pulls, sync};
 use crate::error::Result;
 use crate::git::Source;
 use crate::git::filters::Drivers;
@@ -28,6 +28,11 @@ pub(super) fn take_in(
 ) -> Result<()> {
     let Some(route) = turn.record.task.delivery.route else { return Ok(()) };
     let remotes = Remotes::new(turn.record.cx, caller, &workspace.record);
+    // A task whose pull requests have just been merged is not to be reopened.
+    if turn.record.task.has_open_pull() {
+        pulls::try_to_follow(caller, workspace, &mut turn.record);
+        stages::next(&turn.record.task, Action::Sync)?;
+    }
     following::soon(remotes.cx, &turn.record.task);
     let mut theirs = Vec::new();
     for repository in &turn.record.task.repositories {

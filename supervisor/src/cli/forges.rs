@@ -20,9 +20,7 @@ pub fn forges(texts: &[String], beside: &Path, policy: &Sources) -> Result<Vec<F
         all.retain(|earlier| earlier.url != forge.url);
         all.push(forge);
     }
-    all.iter()
-        .filter_map(|it| it.token_file.as_deref())
-        .try_for_each(|it| check_hidden(it, policy))?;
+    all.iter().filter_map(|it| it.token_file.as_deref()).try_for_each(|it| check(it, policy))?;
     Ok(all)
 }
 
@@ -57,14 +55,7 @@ fn forge(text: &str, beside: &Path) -> Result<Forge> {
     let mut forge = Forge { kind, url, token_file: None, ssh_host: None };
     for (key, value) in parts {
         match (key.trim(), value.trim()) {
-            ("token-file", path) if beside.join(path).is_file() => {
-                forge.token_file = Some(beside.join(path))
-            }
-            ("token-file", _) => {
-                return Err(refuse(
-                    "has a token-file that is not a file; `~` is not expanded there",
-                ));
-            }
+            ("token-file", path) => forge.token_file = Some(beside.join(path)),
             ("ssh-host", host) if !host.is_empty() => forge.ssh_host = Some(host.into()),
             _ => return Err(refuse("takes only token-file=FILE and ssh-host=HOST after its URL")),
         }
@@ -82,9 +73,15 @@ fn plain(url: &str) -> Option<String> {
     (!is_api).then(|| format!("{scheme}://{host}{path}"))
 }
 
-fn check_hidden(token_file: &Path, policy: &Sources) -> Result<()> {
-    let (policy, real) =
-        (policy.resolve()?, token_file.canonicalize().unwrap_or(token_file.into()));
+/// That it is a file, and hidden from every sandbox.
+fn check(token_file: &Path, policy: &Sources) -> Result<()> {
+    let real = token_file.canonicalize().ok().filter(|real| real.is_file()).ok_or_else(|| {
+        Code::NotFound.error(
+            "a forge's token-file is not a file",
+            "save the token in one, with mode 600, and give its path; `~` is not expanded there",
+        )
+    })?;
+    let policy = policy.resolve()?;
     let machine = ThisMachine::default();
     let shows = |mode: &Mode| {
         Exposure::new(&policy.rules(*mode).filesystem, &machine).access(&real).is_some()

@@ -118,7 +118,7 @@ impl AsUser {
 fn sign_in(Forge { url, token_file, .. }: &Forge) -> Option<[String; 2]> {
     let path = token_file.as_ref()?.to_str()?.replace('\'', r"'\''");
     let print =
-        format!("printf 'username=token\\npassword='; LC_ALL=C tr -cd '!-~' <'{path}'; echo");
+        format!("printf 'username=token\\npassword='; cat '{path}' | LC_ALL=C tr -cd '!-~'; echo");
     let helper = format!("!answer() {{ [ \"$1\" != get ] || {{ {print}; }}; }}; answer");
     Some(["", &helper].map(|value| format!("credential.{url}.helper={value}")))
 }

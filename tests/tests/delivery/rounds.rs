@@ -10,6 +10,7 @@ on! {
     gitea github: review_comments_reach_the_writer_and_the_next_round_updates_the_same_pull_request,
     gitea github: a_changed_branch_is_not_overwritten_and_its_conflict_needs_a_new_review,
     github: a_change_that_a_later_round_takes_back_has_its_pull_request_closed,
+    github: a_sync_does_not_reopen_a_task_that_has_just_been_merged,
     github: a_task_is_sent_back_while_the_forge_is_down,
 }
 
@@ -121,4 +122,12 @@ fn a_task_is_sent_back_while_the_forge_is_down(host: &Host, kind: Kind) {
         std::thread::sleep(std::time::Duration::from_millis(500));
         world.statuses("app", &world.pull("app")).contains(&"leasehold/approval pending".into())
     });
+}
+
+fn a_sync_does_not_reopen_a_task_that_has_just_been_merged(host: &Host, kind: Kind) {
+    let world = World::new(host, kind, &["app"], &[]);
+    world.work("touch new");
+    world.json(&["publish", "t"]);
+    world.merge_by_hand("app", &world.pull("app"));
+    has(world.refused(&["sync", "t"], "conflict"), &["is integrated"]);
 }

@@ -76,7 +76,7 @@ impl Dialect for GitHub {
             (None, _) => Failure::Unsettled(refusal("is still being checked for conflicts")),
             (Some(false), _) => Failure::Final(refusal("conflicts with its base")),
             (_, Some("behind")) => Failure::Final(refusal("has to be synced with its base")),
-            (_, Some("blocked")) => Failure::Unsettled(refusal(
+            (_, Some("blocked")) => Failure::Final(refusal(
                 "lacks a review or a check that its protected branch requires",
             )),
             _ => return Ok(()),

@@ -170,9 +170,13 @@ fn merge(repository: Repository<'_>, order: &Merge) -> Attempt<()> {
     }
     let (method, body) = repository.dialect.merge(order);
     match repository.change(&method, &format!("pulls/{}/merge", order.number), &body) {
-        // It has changed since it was looked at, or is being merged by a request that was given up.
         Err(Failure::Refused(status, said)) if matches!(status.as_u16(), 405 | 409) => {
-            Err(Failure::Unsettled(refusal(&format!("was not merged: {said}"))))
+            // A request that was given up may be merging it, or have done so since the look.
+            let may_pass =
+                ["try again", "in progress"].iter().any(|it| said.to_lowercase().contains(it))
+                    || pull(repository, order.number)?.state() == PullState::Merged;
+            let error = refusal(&format!("was not merged: {said}"));
+            Err(if may_pass { Failure::Unsettled(error) } else { Failure::Final(error) })
         }
         merged => merged,
     }
