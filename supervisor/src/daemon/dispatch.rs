@@ -39,6 +39,7 @@ pub fn dispatch(
     let shown = |task: Result<Task>| {
         status::status(cx, w()?, task?).map(|status| Reply::Task(Box::new(status)))
     };
+    let described = |workspace| Reply::Workspace(Box::new(workspace));
 
     use Request::*;
     match call.request {
@@ -51,14 +52,14 @@ pub fn dispatch(
         Backup => backup::backup(cx, caller).map(Reply::Backup),
         Exec { policy, command } => exec::exec(cx, caller, &policy, command).map(Reply::Outcome),
 
-        WorkspaceAdd(spec) => workspace::add(cx, caller, *spec).map(Reply::Workspace),
-        WorkspaceUpdate(spec) => workspace::update(cx, caller, *spec).map(Reply::Workspace),
+        WorkspaceAdd(spec) => workspace::add(cx, caller, *spec).map(described),
+        WorkspaceUpdate(spec) => workspace::update(cx, caller, *spec).map(described),
         WorkspaceList => Ok(Reply::Workspaces(workspace::list(cx, caller))),
         WorkspaceGrant { name, to, roles } => {
-            grants::set(cx, caller, &name, to, roles).map(Reply::Workspace)
+            grants::set(cx, caller, &name, to, roles).map(described)
         }
         WorkspaceRevoke { name, from } => {
-            grants::set(cx, caller, &name, from, BTreeSet::new()).map(Reply::Workspace)
+            grants::set(cx, caller, &name, from, BTreeSet::new()).map(described)
         }
         Agents => Ok(Reply::Agents(crate::rules::agents::names(&w()?.record))),
         Login { command } => login::login(cx, caller, w()?, command).map(Reply::Outcome),

@@ -30,7 +30,7 @@ pub enum Reply {
     Stopped,
     Fsck(super::FsckInfo),
     Backup(super::BackupInfo),
-    Workspace(WorkspaceInfo),
+    Workspace(Box<WorkspaceInfo>),
     Workspaces(Vec<WorkspaceInfo>),
     Trust(TrustInfo),
     Task(Box<TaskStatus>),
