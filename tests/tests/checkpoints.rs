@@ -300,3 +300,11 @@ fn many_sparse_files_are_refused_before_they_fill_the_store() {
     let error = host.refused(&["freeze", "t"], "limit");
     assert!(error["message"].as_str().unwrap().contains("4.0 GiB of new content"), "{error}");
 }
+
+#[test]
+fn files_that_are_hashed_in_several_batches_each_get_their_own_blob() {
+    let (host, app) = Host::with_app(&[(".gitattributes", "*.txt text\n"), ("z", "old\n")], &[]);
+    let script = r"mkdir many; seq 5100 | sed 's/$/\r/' | split -l 1 -a 4 - many/
+                   printf 'last\r\n' | tee -a z >z.txt";
+    assert_as_git(&host, &app, script);
+}

@@ -2,10 +2,13 @@
 //! git, but with an index that holds only the candidates.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 
 use git2::Index;
+use parking_lot::Mutex;
 
 use super::candidates::{Found, kind, shows_through, tree};
 use super::notices::Notices;
@@ -14,10 +17,13 @@ use crate::git::program::Run;
 use crate::helper::edits::Edits;
 use crate::helper::job::{LIVE, OUT, UPPER, base_index, lowers};
 use crate::helper::objects::{Entry, GIT_DIR, Objects, as_path};
+use crate::parallel;
 use crate::records::Reason;
 
 /// From this many files on, one stream into a pack beats a loose object for each.
 const MANY: usize = 100;
+/// How many files one git gets. Its time to stream them grows with the square of their number.
+const BATCH: RangeInclusive<usize> = 500..=5000;
 /// Such a file is nearly always compressed already, and zlib takes 30 s a gigabyte to find out.
 const HUGE: u64 = 64 << 20;
 /// The attributes that decide what blob a file gives.
@@ -30,39 +36,9 @@ pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Resu
         return Ok(edits);
     }
 
-    // Git leaves line endings alone in a file whose blob has CRLF, so it needs the base's entries.
     found.candidates.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    let mut index = Index::open(&Path::new(GIT_DIR).join("index"))?;
-    let mut paths = Vec::new();
-    for (path, base) in &found.candidates {
-        base.map_or(Ok(()), |base| index.add(&base.in_index(path)))?;
-        paths.extend(path.iter().chain(b"\0"));
-    }
-    index.write()?;
-
-    let is_few = found.candidates.len() < MANY;
-    let is_huge =
-        |path: &[u8]| tree(LIVE, path).symlink_metadata().is_ok_and(|found| found.len() > HUGE);
-    let settings = [
-        if is_few { "core.bigFileThreshold=1m" } else { "core.bigFileThreshold=0" },
-        if is_few && found.candidates.iter().any(|(path, _)| is_huge(path)) {
-            "pack.compression=0"
-        } else {
-            "pack.compression=1"
-        },
-        &format!("lfs.storage={OUT}/lfs"),
-    ];
-    let mut git = in_live_tree(objects, &settings);
-    git.args(["update-index", "--add", "--remove", "-z", "--stdin"]);
-    git.feed(&paths).map_err(|error| {
-        error.with_hint("nothing was deleted: mend that file in a `run`, and try again")
-    })?;
-
-    index.read(true)?;
     let mut changed = Vec::new();
-    for (path, base) in &found.candidates {
-        let stored =
-            index.get_path(as_path(path), 0).map(|entry| Entry { mode: entry.mode, id: entry.id });
+    for ((path, base), stored) in found.candidates.iter().zip(hash(objects, &found.candidates)?) {
         if stored.is_none() {
             notices.add(path, Reason::RefusedName);
         }
@@ -75,6 +51,53 @@ pub fn store(objects: &Objects, mut found: Found, notices: &mut Notices) -> Resu
         .filter(|(path, ..)| !spared.contains(path))
         .for_each(|(path, _, stored)| edits.set(path, *stored));
     Ok(edits)
+}
+
+/// What each of the files is stored as. `None` for one whose name git refuses.
+fn hash(objects: &Objects, files: &[(Vec<u8>, Option<Entry>)]) -> Result<Vec<Option<Entry>>> {
+    let is_few = files.len() < MANY;
+    let is_huge =
+        |path: &[u8]| tree(LIVE, path).symlink_metadata().is_ok_and(|found| found.len() > HUGE);
+    let settings = [
+        if is_few { "core.bigFileThreshold=1m" } else { "core.bigFileThreshold=0" },
+        if is_few && files.iter().any(|(path, _)| is_huge(path)) {
+            "pack.compression=0"
+        } else {
+            "pack.compression=1"
+        },
+        &format!("lfs.storage={OUT}/lfs"),
+    ];
+    let cores = if is_few { 1 } else { thread::available_parallelism().map_or(1, usize::from) };
+    let size = files.len().div_ceil(cores).clamp(*BATCH.start(), *BATCH.end());
+    let batches = files.chunks(size).enumerate().map(|(number, files)| {
+        let index = Path::new(GIT_DIR).join(format!("index-{number}"));
+        (Mutex::new(in_live_tree(objects, &settings)), index, files)
+    });
+    let each = parallel::map(&batches.collect::<Vec<_>>(), |(git, index, files)| {
+        hash_batch(&mut git.lock(), index, files)
+    });
+    Ok(each?.concat())
+}
+
+fn hash_batch(
+    git: &mut Command,
+    index_file: &Path,
+    files: &[(Vec<u8>, Option<Entry>)],
+) -> Result<Vec<Option<Entry>>> {
+    // Git leaves line endings alone in a file whose blob has CRLF, so it needs the base's entries.
+    let (mut index, mut paths) = (Index::open(index_file)?, Vec::new());
+    for (path, base) in files {
+        base.map_or(Ok(()), |base| index.add(&base.in_index(path)))?;
+        paths.extend(path.iter().chain(b"\0"));
+    }
+    index.write()?;
+    git.env("GIT_INDEX_FILE", index_file);
+    git.args(["update-index", "--add", "--remove", "-z", "--stdin"]).feed(&paths).map_err(
+        |error| error.with_hint("nothing was deleted: mend that file in a `run`, and try again"),
+    )?;
+    index.read(true)?;
+    let stored = files.iter().map(|(path, _)| index.get_path(as_path(path), 0));
+    Ok(stored.map(|entry| entry.map(|it| Entry { mode: it.mode, id: it.id })).collect())
 }
 
 /// Those of `changed` that nobody touched, and whose attributes are as in the base. They differ
