@@ -61,7 +61,7 @@ fn agrees(host: &Host, task: &str, steps: &[&str]) {
     }
 }
 
-/// Of 2,005 files and 6 folders.
+/// Of 2,005 files and 6 folders. An older git is not served, and so looks at them all.
 #[track_caller]
 fn expect_little_effort(host: &Host, task: &str) {
     let trace = host.write(task, "GIT_TRACE2_PERF=/tmp/t git status >/dev/null; cat /tmp/t");
@@ -70,7 +70,14 @@ fn expect_little_effort(host: &Host, task: &str) {
             trace.lines().filter_map(|line| line.split_once(name)?.1.parse::<usize>().ok());
         counts.reduce(|sum, count| sum + count).unwrap_or_else(|| panic!("no {name} in {trace}"))
     });
-    assert!(files < 5 && folders < 5, "it looked at {files} files and listed {folders} folders");
+    let is_served =
+        host.write(task, "(echo git version 2.43; git version) | sort -CV && echo yes || :");
+    let is_little = files < 5 && folders < 5;
+    assert_eq!(
+        is_little,
+        is_served == "yes",
+        "it looked at {files} files and listed {folders} folders"
+    );
 }
 
 #[test]
@@ -143,4 +150,12 @@ fn git_says_what_it_would_with_no_monitor() {
     proptest!(config, |(steps in prop::collection::vec(prop::sample::select(&STEPS[..]), 6..12))| {
         agrees(&host, &format!("t{}", tasks.replace(tasks.get() + 1)), &steps);
     });
+}
+
+#[test]
+fn no_git_of_the_host_takes_an_untouched_file_for_deleted() {
+    let (host, _app) = large();
+    let script =
+        "for git in /usr/bin/git git; do for _ in $(seq 40); do $git diff HEAD --raw; done; done";
+    assert_eq!(host.write("t", script).lines().count(), 0);
 }

@@ -31,3 +31,14 @@ fn packs_are_merged_under_a_running_git_and_no_object_is_pruned() {
     }
     assert_eq!(host.sh(&["review", "t1"], "cat n").ok(), "1");
 }
+
+#[test]
+fn a_crash_while_tags_were_being_packed_stops_no_fetch() {
+    let (host, app) = Host::with_app(&[("f", "")], &[]);
+    host.program("sh")
+        .args(["-ec", "cd root/git/w/app.git; touch packed-refs.lock packed-refs.new"])
+        .ok();
+    app.commit(&[]);
+    app.git(&["tag", "v1"]);
+    assert_eq!(host.write("t", "git describe --tags"), "v1");
+}

@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 
 use super::{Context, exec};
 use crate::error::{Cannot, Code, Result};
+use crate::git::program;
 use crate::helper::job::{Job, Order};
 use crate::protocol::Check;
 
@@ -39,9 +40,7 @@ fn git_in_a_sandbox(cx: &Context) -> Result<String> {
         Vec::new(),
         None,
     )?;
-    let numbers: Vec<u32> =
-        version.split([' ', '.']).filter_map(|number| number.parse().ok()).collect();
-    if numbers[..] < OLDEST_GIT[..] {
+    if !program::is_at_least(&version, OLDEST_GIT) {
         return Err(Code::Unsupported
             .error(format_args!("{version} is too old"), "install git 2.39 or later under /usr"));
     }

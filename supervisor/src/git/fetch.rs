@@ -74,7 +74,9 @@ impl Transport {
             managed.clear_lock(FETCHED);
             git.args(FETCH).arg(UPLOAD_PACK).arg(path).arg(refspec).text()?;
             // Only the tags, which each fetch and each base reads, and which can be thousands.
+            // A crash while they were being packed leaves two files in the way.
             managed.clear_lock("packed-refs");
+            let _ = fs::remove_file(managed.path().join("packed-refs.new"));
             self.receiver(managed, reader).arg("pack-refs").text()?;
         }
         managed.resolve(FETCHED)?.ok_or_else(nothing)

@@ -21,6 +21,11 @@ pub fn bare() -> Command {
     git
 }
 
+/// Of what `git version` has said.
+pub fn is_at_least(said: &str, oldest: [u32; 2]) -> bool {
+    said.split([' ', '.']).filter_map(|word| word.parse::<u32>().ok()).ge(oldest)
+}
+
 pub trait Run {
     /// Runs to the end with `input`, and returns the output. A failure carries git's own words.
     fn feed(&mut self, input: &[u8]) -> Result<Vec<u8>>;

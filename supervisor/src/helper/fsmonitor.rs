@@ -18,7 +18,7 @@ use super::capture::candidates::{kind, list, tree};
 use super::objects::{as_path, join};
 use super::watching::{CHANGES, TREES};
 use crate::error::{Cannot, Error, Result};
-use crate::git::program::Run;
+use crate::git::program::{self, Run};
 use crate::patterns;
 
 /// The tokens that git hands back. After a folder of the base was renamed or made again, what git
@@ -41,20 +41,32 @@ pub fn answer(repository: &Path, base: &OsStr, token: &OsStr) -> Result<()> {
     // The agent's linked worktrees have the same configuration.
     let is_watched = token != DISPLACED && std::env::current_dir().is_ok_and(|here| here == top);
     let mut walk = Walk { top, upper, lowers, ignores: Search::default(), touched: Vec::new() };
-    let mut answer = format!("{DISPLACED}\0/\0").into_bytes();
-    if is_watched && walk.folder(b"").unwrap_or(false) {
-        answer = [format!("{IN_PLACE}\0").into(), walk.touched, staged(upper, base)?].concat();
-    }
-    io::stdout().write_all(&answer).cannot("answer git")
+    let is_in_place = is_watched && walk.folder(b"").unwrap_or(false);
+    let token = if is_in_place { IN_PLACE } else { DISPLACED };
+    let paths = match asking_git().filter(|git| is_in_place && copes_with_a_monitor(git)) {
+        Some(git) => [walk.touched, staged(&git, upper, base)?].concat(),
+        None => b"/\0".into(),
+    };
+    io::stdout().write_all(&[token.as_bytes(), b"\0", &paths].concat()).cannot("answer git")
+}
+
+/// A sandbox can have several.
+fn asking_git() -> Option<PathBuf> {
+    std::env::var_os("GIT_EXEC_PATH").map(|folder| Path::new(&folder).join("git"))
+}
+
+/// Before 2.43, `git diff` takes a file that the monitor vouches for as deleted, at random.
+fn copes_with_a_monitor(git: &Path) -> bool {
+    Command::new(git).arg("version").text().is_ok_and(|said| program::is_at_least(&said, [2, 43]))
 }
 
 /// The paths at which the index differs from the base. A file that was added and then deleted
 /// leaves no trace in the upper.
-fn staged(upper: &Path, base: &OsStr) -> Result<Vec<u8>> {
+fn staged(git: &Path, upper: &Path, base: &OsStr) -> Result<Vec<u8>> {
     if std::env::var_os("GIT_INDEX_FILE").is_none() && !upper.join("git/index").exists() {
         return Ok(Vec::new());
     }
-    let mut git = Command::new("git");
+    let mut git = Command::new(git);
     git.args(["-c", "core.fsmonitor=false", "diff-index", "--cached", "--name-only", "-z"]);
     git.arg(base).arg("--").feed(b"")
 }
