@@ -6,7 +6,7 @@ use super::{Caller, Context};
 use crate::error::{Code, Result};
 use crate::forge::Place;
 use crate::forge::job::{self, Ask};
-use crate::records::{Event, Issue, Purpose, Wish, Workspace};
+use crate::records::{Event, Issue, Purpose, Task, Wish, Workspace};
 use crate::rules::{postings, texts};
 
 /// `purpose`, with its issue's text if it has no requirements, and its title if it has none either.
@@ -17,26 +17,11 @@ pub(super) fn read(
     purpose: Purpose,
 ) -> Result<Purpose> {
     let (Some(issue), None) = (&purpose.issue, &purpose.requirements) else { return Ok(purpose) };
-    let remotes = Remotes::new(cx, caller, workspace);
-    let Some((place, is_own)) = locate(&remotes, issue)? else {
-        caller.note(format_args!("{issue} is on no known forge, so it is linked and not read"));
-        return Ok(purpose);
-    };
-    let instead = "`--requirements` links it without reading it";
-    // The owner's token reads more than this workspace's repositories.
-    if !is_own && (caller.agent.is_some() || !caller.who.stands_for(0, workspace)) {
-        let message = format_args!(
-            "only the owner may have {issue} read, as it is outside {}",
-            workspace.name
-        );
-        return Err(Code::Denied.error(message, instead));
-    }
-    caller.progress(format_args!("reading {issue}"));
-    let found = remotes.forge()?.ask(&place, Ask::Issue { number: issue.number });
-    let job::Issue { title, body, .. } = found.map_err(|error| {
-        let hint = format!("{}; {instead}", error.hint);
-        error.about(issue).with_hint(hint)
-    })?;
+    let found = fetch(&Remotes::new(cx, caller, workspace), issue).map_err(|error| {
+        let hint = format!("{}; `--requirements` links it without reading it", error.hint);
+        error.with_hint(hint)
+    });
+    let Some(job::Issue { title, body, .. }) = found? else { return Ok(purpose) };
     let some = |text: &str, most| Some(texts::clipped(text, most)).filter(|it| !it.is_empty());
     let title = some(&title.replace('\n', " "), texts::MAX_TITLE);
     Ok(purpose.or(&Purpose {
@@ -44,6 +29,45 @@ pub(super) fn read(
         requirements: some(&body, texts::MAX_REQUIREMENTS),
         issue: None,
     }))
+}
+
+/// `None` if it is on no known forge.
+pub(super) fn fetch(remotes: &Remotes<'_>, issue: &Issue) -> Result<Option<job::Issue>> {
+    let Remotes { caller, workspace, .. } = *remotes;
+    let Some((place, is_own)) = locate(remotes, issue)? else {
+        caller.note(format_args!("{issue} is on no known forge, so it is linked and not read"));
+        return Ok(None);
+    };
+    if !is_own && !may_reach_outside(remotes) {
+        return Err(Code::Denied.error(
+            format_args!(
+                "only the owner may have {issue} read, as it is outside {}",
+                workspace.name
+            ),
+            "name an issue of one of its repositories",
+        ));
+    }
+    caller.progress(format_args!("reading {issue}"));
+    let found = remotes.forge()?.ask(&place, Ask::Issue { number: issue.number });
+    found.map(Some).map_err(|error| error.about(issue))
+}
+
+/// Makes `issue` the task's, in place of any that it has or is to get.
+pub(super) fn link(remotes: &Remotes<'_>, task: &mut Task, issue: Issue) -> Result<()> {
+    if task.purpose.issue.as_ref() != Some(&issue) {
+        let may_close = may_reach_outside(remotes)
+            || remotes.caller.agent.is_none()
+                && locate(remotes, &issue)?.is_some_and(|(_, is_own)| is_own);
+        (task.delivery.issue_stays_open, task.delivery.new_issue) = (!may_close, None);
+        task.purpose.issue = Some(issue);
+        task.requests.remove(&Wish::Issue);
+    }
+    Ok(())
+}
+
+/// The owner's token reads, and closes, the issues of more than this workspace's repositories.
+fn may_reach_outside(Remotes { caller, workspace, .. }: &Remotes<'_>) -> bool {
+    caller.agent.is_none() && caller.who.stands_for(0, workspace)
 }
 
 /// Its repository on the forge, and whether that is one of the workspace's. Any other is taken to

@@ -29,7 +29,8 @@ pub fn merge(cx: &Context, caller: &Caller, workspace: &Registered, name: &Name)
         return Ok(turn.record.task);
     }
     check_gates(workspace, &turn.record)?;
-    if turn.record.task.stage == Stage::PrOpen || turn.record.task.has_open_pull() {
+    // Also if its pull requests were closed, or never came to be opened.
+    if turn.record.task.delivery.route == Some(Route::Pulls) {
         return merge_pulls::merge(caller, workspace, &mut turn.record).map(|()| turn.record.task);
     }
     let (_locks, moved) = survey(caller, &workspace.record, &mut turn.record)?;

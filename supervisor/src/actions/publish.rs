@@ -5,7 +5,7 @@
 
 use super::remotes::Remotes;
 use super::turn::Record;
-use super::{Caller, Context, Registered, landed, proposal, pulls, verify};
+use super::{Caller, Context, Registered, issues, landed, proposal, pulls, verify};
 use crate::error::{Code, Result};
 use crate::git::filters::Drivers;
 use crate::git::{Managed, Source};
@@ -95,10 +95,12 @@ fn intend_issue(
     how: Publication,
     first: Option<Name>,
 ) -> Result<()> {
-    let Remotes { caller, workspace, .. } = remotes;
+    let workspace = remotes.workspace;
     let linked = texts::purpose(Purpose { issue: how.issue, ..Purpose::default() }, workspace)?;
     if let Some(issue) = linked.issue {
-        task.link(issue, caller.agent.is_some());
+        // A mistyped number would close whatever gets it later.
+        issues::fetch(remotes, &issue)?;
+        issues::link(remotes, task, issue)?;
     }
     let stands = task.requests.contains_key(&Wish::Issue)
         && workspace.settings.standing.contains(&Wish::Issue);

@@ -13,7 +13,7 @@ use crate::forge::job::Ask;
 use crate::git::Source;
 use crate::names::{Digest, Name, ObjectId};
 use crate::parallel;
-use crate::records::{Event, Release, Supplied, TaskRepository, Verified};
+use crate::records::{Event, PullState, Release, Supplied, TaskRepository, Verified};
 use crate::rules::{commands, postings};
 use crate::trees::Target;
 
@@ -39,7 +39,12 @@ pub fn release(cx: &Context, caller: &Caller, workspace: &Registered) -> Result<
     let last = last.filter(|last| last.revisions.iter().map(|(name, _)| name).eq(names));
     // Half of one set and all of the next would leave two releases open.
     let revisions = match last.as_ref().filter(|last| last.is_under_way) {
-        Some(last) => last.revisions.clone(),
+        Some(last) => {
+            caller.note(
+                "finishing the release that was cut short: the next call takes any later set",
+            );
+            last.revisions.clone()
+        }
         None => revisions(&remotes)?,
     };
     let pick = |name: &Name| match registered.repository(name).ok()?.within() {
@@ -53,20 +58,18 @@ pub fn release(cx: &Context, caller: &Caller, workspace: &Registered) -> Result<
     let digest = Digest::of(serde_json::json!(revisions).to_string().as_bytes());
     let recipe = Digest::of(commands::recipe(registered, &supplied, &script).as_bytes());
     let passed = |it: &Release| it.tested.as_ref().is_some_and(Verified::passed);
-    let known =
-        last.filter(|last| (&last.digest, &last.recipe) == (&digest, &recipe) && passed(last));
-    let release = known.unwrap_or_else(|| {
-        let (tested, pulls) = Default::default();
-        Release {
+    let release = match last.filter(|last| last.digest == digest) {
+        Some(last) if last.recipe == recipe && passed(&last) => last,
+        same_set => Release {
             digest: digest.clone(),
             revisions: revisions.clone(),
             into,
             recipe,
-            tested,
-            pulls,
+            tested: None,
+            pulls: same_set.map(|last| last.pulls).unwrap_or_default(),
             is_under_way: false,
-        }
-    });
+        },
+    };
     let mut run = Run { remotes, release, script };
     let pending = run.pending()?;
     run.release.pulls.retain(|name, _| pending.iter().any(|it| it.name == *name));
@@ -162,6 +165,13 @@ impl Run<'_> {
             // A squash leaves only the same tree.
             let is_same = managed.tree_of(Some(&released))? == managed.tree_of(Some(commit))?;
             if !is_same && !managed.contains(Some(&released), Some(commit))? {
+                let fork = managed.fork(Some(&released), Some(commit))?;
+                if managed.tree_of(fork.as_ref())? != managed.tree_of(Some(&released))? {
+                    remotes.caller.note(format_args!(
+                        "{name}: {} has changes of its own, which are not tested with this set",
+                        release.into
+                    ));
+                }
                 pending.push(Pending { name, remote, commit: commit.clone() });
             }
         }
@@ -202,6 +212,10 @@ impl Run<'_> {
         let (digest, Verified { outcome, output }) = (self.release.digest.clone(), tested.clone());
         (self.release.is_under_way, self.release.tested) = (tested.passed(), Some(tested));
         self.save(Event::ReleaseTested { digest: digest.clone(), outcome: outcome.clone() })?;
+        if !self.release.is_under_way {
+            // An earlier command may have passed this set.
+            self.release.pulls.keys().try_for_each(|name| self.report(name))?;
+        }
         self.release.is_under_way.then_some(()).ok_or_else(|| {
             Code::GateUnmet.error(
                 format_args!(
@@ -236,25 +250,35 @@ impl Run<'_> {
         let order: Vec<_> = pending.iter().map(|it| it.name.clone()).collect();
         let (forge, mut open) = (self.remotes.forge()?, Vec::new());
         for it @ Pending { name, remote, commit } in pending {
-            let (text, _) = postings::release(&self.release, &self.script, &order, name);
-            let found = forge.ask(
-                &remote.place,
-                Ask::OpenPull { head: branch.clone(), base: base.clone(), text },
-            );
-            let pull = remote.pull(found.map_err(|error| error.about(name))?, commit);
-            open.extend(pull.is_open().then_some((it, pull.number)));
-            if self.release.pulls.insert(name.clone(), pull.clone()).as_ref() != Some(&pull) {
-                self.save(Event::Pull { repository: name.clone(), pull })?;
+            // A second time, for one to follow a pull request that someone has closed.
+            for _ in 0..2 {
+                let text = postings::release(&self.release, &self.script, &order, name);
+                let ask = Ask::OpenPull { head: branch.clone(), base: base.clone(), text };
+                let found = forge.ask(&remote.place, ask).map_err(|error| error.about(name))?;
+                let pull = remote.pull(found, commit);
+                if self.release.pulls.insert(name.clone(), pull.clone()).as_ref() != Some(&pull) {
+                    self.save(Event::Pull { repository: name.clone(), pull: pull.clone() })?;
+                }
+                open.extend(pull.is_open().then_some((it, pull.number)));
+                if pull.state != PullState::Closed {
+                    break;
+                }
             }
         }
-        open.into_iter().try_for_each(|(Pending { name, remote, commit }, number)| {
-            let (text, status) = postings::release(&self.release, &self.script, &order, name);
-            let report = Ask::Report { commit: commit.clone(), statuses: vec![status] };
-            [Ask::Describe { number, base: base.clone(), text, retitle: false }, report]
-                .into_iter()
-                .try_for_each(|ask| {
-                    forge.tell(&remote.place, ask).map_err(|error| error.about(name))
-                })
+        open.into_iter().try_for_each(|(Pending { name, remote, .. }, number)| {
+            let text = postings::release(&self.release, &self.script, &order, name);
+            let describe = Ask::Describe { number, base: base.clone(), text, retitle: false };
+            forge.tell(&remote.place, describe).map_err(|error| error.about(name))?;
+            self.report(name)
         })
+    }
+
+    /// Gives that repository's revision the result of the test.
+    fn report(&self, name: &Name) -> Result<()> {
+        let Self { remotes, release, .. } = self;
+        let revision = release.revisions.iter().find(|(it, _)| it == name);
+        let Some((_, commit)) = revision.cloned() else { return Ok(()) };
+        let report = Ask::Report { commit, statuses: vec![postings::integration(release)] };
+        remotes.forge()?.tell(&remotes.of(name)?.place, report).map_err(|error| error.about(name))
     }
 }

@@ -2,6 +2,7 @@
 //! before any worktree is made, and a retry or a restart goes on from whatever exists.
 
 use super::bases::{self, Pick};
+use super::remotes::Remotes;
 use super::turn::{Manner, Record, Turn};
 use super::{Caller, Context, Registered, issues, setup};
 use crate::error::{Code, Result};
@@ -38,7 +39,7 @@ pub fn edit(
     let purpose = texts::purpose(purpose, &workspace.record)?.or(&record.task.purpose);
     if purpose != record.task.purpose {
         if let Some(issue) = purpose.issue.clone() {
-            record.task.link(issue, caller.agent.is_some());
+            issues::link(&Remotes::new(cx, caller, &workspace.record), &mut record.task, issue)?;
         }
         record.task.purpose = purpose.clone();
         record.save(Event::Described { purpose })?;
@@ -71,10 +72,13 @@ pub(super) fn turn_creating<'a>(
         // A task whose setup failed has nothing but its record.
         failed => {
             let purpose = purpose.or(&failed.map(|task| task.purpose).unwrap_or_default());
-            let purpose = issues::read(cx, caller, record, purpose)?;
+            let mut purpose = issues::read(cx, caller, record, purpose)?;
+            let issue = purpose.issue.take();
             let expiry = || lifetime.map(|time| cx.now().saturating_add(time));
             let mut task = Task { purpose, expires: expiry(), ..Task::new(record, &name) };
-            task.delivery.issue_stays_open = caller.agent.is_some() && task.purpose.issue.is_some();
+            if let Some(issue) = issue {
+                issues::link(&Remotes::new(cx, caller, record), &mut task, issue)?;
+            }
             let mut turn = place.with(cx, task, caller.uid());
             let shared = cx.shared.get(record.name.clone());
             let _layers_stay = shared.layers.read();

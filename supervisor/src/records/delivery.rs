@@ -50,7 +50,7 @@ pub struct Delivery {
     pub since: Time,
     /// The repository in which its issue is to be made, and may have been.
     pub new_issue: Option<Name>,
-    /// Whether an agent chose its issue, which no merge may then close.
+    /// Whether its issue was chosen by someone who may not have a merge close it.
     pub issue_stays_open: bool,
     /// The title that its pull requests were last given.
     pub title: Option<String>,

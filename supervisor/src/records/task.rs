@@ -236,14 +236,6 @@ impl Task {
         self.repositories.iter().any(|it| it.pull.as_ref().is_some_and(Pull::is_open))
     }
 
-    /// Makes `issue` the task's, in place of any that it has or is to get.
-    pub fn link(&mut self, issue: Issue, by_agent: bool) {
-        if self.purpose.issue.replace(issue.clone()) != Some(issue) {
-            (self.delivery.issue_stays_open, self.delivery.new_issue) = (by_agent, None);
-            self.requests.remove(&Wish::Issue);
-        }
-    }
-
     pub fn shown_stage(&self) -> Stage {
         if self.blocked.is_some() { Stage::Blocked } else { self.stage }
     }

@@ -6,7 +6,7 @@ use super::gates::{self, Verification};
 use super::{commands, texts};
 use crate::forge::job::{OWN_STATUS, Status, Text};
 use crate::names::{Digest, Name};
-use crate::records::{CheckState, Pull, Release, Stage, Task, Wish, Workspace};
+use crate::records::{CheckState, Pull, Release, Stage, Task, Verified, Wish, Workspace};
 
 /// In bytes. GitHub takes 256 and 65,536 characters.
 const MAX_TITLE: usize = 200;
@@ -95,8 +95,7 @@ impl Proposal<'_> {
         {
             body.extend(text.as_ref().map(|text| block(heading, text)));
         }
-        // One that follows a merged or closed pull request must not be taken for it.
-        let before = pull(repository).filter(|it| !it.is_open()).map_or(0, |it| it.number);
+        let before = closed_before(pull(repository));
         Text {
             marker: marker(task, &format!("{repository} {before}")),
             title: title(task.purpose.title.as_deref().unwrap_or(self.subject)),
@@ -158,23 +157,34 @@ fn status(name: &str, state: CheckState, description: String) -> Status {
 }
 
 /// For a release that has passed `command`.
-pub fn release(
-    release: &Release,
-    command: &str,
-    order: &[Name],
-    repository: &Name,
-) -> (Text, Status) {
+pub fn release(release: &Release, command: &str, order: &[Name], repository: &Name) -> Text {
     let Release { digest, revisions, pulls, .. } = release;
     let set: String = revisions.iter().map(|(name, id)| format!("- `{name}`: `{id}`\n")).collect();
-    let passed = format!("The integration command passed on the revision set {}", digest.short());
+    let passed = integration(release).description;
     let body = format!(
         "{passed}.\n\n{}### Revision set\n\n`{digest}`\n\n{set}\n{}",
         merge_order(order.iter().map(|name| (name, pulls.get(name))), repository),
         block("Integration command", command),
     );
-    let text =
-        Text { marker: digest.hex().into(), title: format!("Release {}", digest.short()), body };
-    (text, status("integration", CheckState::Success, passed))
+    let marker = format!("{}-{}", digest.hex(), closed_before(pulls.get(repository)));
+    Text { marker, title: format!("Release {}", digest.short()), body }
+}
+
+pub fn integration(release: &Release) -> Status {
+    let has_passed = release.tested.as_ref().is_some_and(Verified::passed);
+    let (state, how) =
+        if has_passed { (CheckState::Success, "passed") } else { (CheckState::Failure, "failed") };
+    let digest = release.digest.short();
+    status(
+        "integration",
+        state,
+        format!("The integration command {how} on the revision set {digest}"),
+    )
+}
+
+/// Goes into a marker, as a pull request that follows a merged or closed one must not be taken for it.
+fn closed_before(pull: Option<&Pull>) -> u64 {
+    pull.filter(|it| !it.is_open()).map_or(0, |it| it.number)
 }
 
 #[cfg(test)]

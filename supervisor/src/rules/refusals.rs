@@ -105,7 +105,7 @@ pub fn setup_failed(task: &Task) -> Error {
 pub fn unresolved(task: &Task, paths: &[String]) -> Error {
     let (name, listed) = (&task.name, paths.iter().take(10).map(|path| format!("\n{path:?}")));
     Code::Conflict.error(
-        format_args!("{name} conflicts with its base:{}", listed.collect::<String>()),
+        format_args!("{name} has conflicts from a sync:{}", listed.collect::<String>()),
         format_args!(
             "in `leasehold run {name}`, remove the markers, and change or `git add` a file that has \
              none; or undo the sync with `leasehold abort {name}`"

@@ -11,6 +11,7 @@ on! {
     gitea github: merge_goes_in_order_and_only_once_every_check_has_passed,
     gitea github: a_head_that_was_not_reviewed_is_never_merged,
     gitea github: a_task_is_integrated_once_all_are_merged_and_shows_a_part_until_then,
+    github: a_task_whose_pull_request_is_missing_or_closed_is_not_merged_past_it,
     gitea: the_forges_own_rules_hold_and_what_is_merged_stays_so,
     github: a_check_run_or_a_rule_of_githubs_stops_a_merge_that_its_api_would_allow,
     github: one_that_is_merged_into_another_branch_is_not_delivered,
@@ -145,4 +146,22 @@ fn one_that_is_merged_into_another_branch_is_not_delivered(host: &Host, kind: Ki
     world.api(1, "PATCH app/pulls/1", json!({"base": "elsewhere"}));
     world.merge_by_hand("app", &world.pull("app"));
     assert_eq!(world.json(&["feedback", "t"])["stage"], "pr-open");
+}
+
+fn a_task_whose_pull_request_is_missing_or_closed_is_not_merged_past_it(host: &Host, kind: Kind) {
+    let world = World::new(host, kind, &["app"], &[]);
+    let base = world.tip("app", "develop");
+    world.work("touch new");
+    let opens = |it: &Message| it.is_effect() && it.target().ends_with("/pulls");
+    world.front.answer(opens, Message::error(403, "No"));
+    world.refused(&["publish", "t"], "denied");
+    world.front.mend();
+    has(world.refused(MERGE, "gate_unmet"), &["leasehold publish t"]);
+
+    world.json(&["publish", "t"]);
+    world.api(1, "PATCH app/pulls/1", json!({"state": "closed"}));
+    world.json(&["back", "t"]);
+    host.commit("t");
+    has(world.refused(MERGE, "gate_unmet"), &["leasehold publish t"]);
+    assert_eq!(world.tip("app", "develop"), base);
 }

@@ -12,6 +12,7 @@ on! {
     gitea github: a_task_takes_its_requirements_from_its_issue,
     gitea: an_agents_text_mentions_nobody_and_closes_no_issue,
     github: only_the_owner_has_an_issue_read_from_outside_the_workspace,
+    github: a_writer_closes_no_issue_outside_the_workspace_and_a_mistyped_one_is_refused,
     github: a_writers_requests_are_carried_out_where_they_stand,
     gitea github: a_persons_pull_request_is_taken_over_and_a_closed_one_is_followed_by_another,
     github: a_pull_request_from_a_fork_is_never_taken_for_the_tasks,
@@ -186,4 +187,19 @@ fn a_repository_on_no_forge_is_refused_before_anything_is_pushed(host: &Host, ki
     world.work("touch app/new local/new");
     has(world.refused(&["publish", "t"], "bad_request"), &["local: ", "--forge", "--no-pr"]);
     assert_eq!((host.stage("t"), world.tip("app", "agent/t")), ("committed".into(), String::new()));
+}
+
+fn a_writer_closes_no_issue_outside_the_workspace_and_a_mistyped_one_is_refused(
+    host: &Host,
+    kind: Kind,
+) {
+    let world = World::new(host, kind, &["app"], &[]);
+    host.cli(&["workspace", "grant", "w", "--user", "54202", "--role", "writer"]).ok();
+    let issue = format!("{}/plans#1", world.org);
+    let new = ["task", "new", "t", "--issue", &issue, "--requirements", "Mine"];
+    leasehold_tests::User::new(host, 54_202).cli(&new).ok();
+    world.work("touch new");
+    has(world.refused(&["publish", "t", "--issue", "999"], "not_found"), &["app#999"]);
+    world.json(&["publish", "t"]);
+    has(&world.pull("app")["body"], &[&format!("Part of {issue}")]);
 }

@@ -9,6 +9,7 @@ use crate::world::{Kind, World};
 on! {
     gitea github: a_failing_revision_set_opens_nothing_and_a_passing_one_stays_at_its_revisions,
     github: a_release_that_was_cut_short_is_finished_before_a_later_set_is_tried,
+    github: a_closed_pull_request_is_followed_by_another_and_a_later_failure_shows_on_it,
     github: only_a_releaser_releases_and_no_task_does,
 }
 
@@ -82,4 +83,21 @@ fn only_a_releaser_releases_and_no_task_does(host: &Host, kind: Kind) {
     maintainer.refused(&["release"], "denied");
     assert_eq!(world.pulls("app").len(), 1);
     has(releaser.cli(&["release"]).ok(), &["passed", "/pull/2 is open"]);
+}
+
+fn a_closed_pull_request_is_followed_by_another_and_a_later_failure_shows_on_it(
+    host: &Host,
+    kind: Kind,
+) {
+    let world = releasing(host, kind, &["app"], "true");
+    world.push("app", "develop", "touch new");
+    world.push("app", "master", "touch hotfix");
+    has(world.json(&["release"]), &["master has changes of its own"]);
+    world.api(1, "PATCH app/pulls/1", serde_json::json!({"state": "closed"}));
+    for _ in 0..2 {
+        has(world.cli(&["release"]).ok(), &["/pull/2 is open"]);
+    }
+    world.json(&["workspace", "update", "w", "--integration", "false"]);
+    world.refused(&["release"], "gate_unmet");
+    has(world.statuses("app", &world.get("app/pulls/2")).join(","), &["integration failure"]);
 }

@@ -50,8 +50,9 @@ impl Dialect for Gitea {
         let comments: Vec<Comment> = repository.get(&format!("issues/{number}/comments"))?;
         all.extend(comments.into_iter().map(|it| ("comment", it)));
 
+        // Those who can write. Forgejo's list of reviewers has everyone who watches.
         let members: Vec<User> =
-            if all.is_empty() { Vec::new() } else { repository.get("reviewers")? };
+            if all.is_empty() { Vec::new() } else { repository.get("assignees")? };
         let remarks = all.into_iter().filter_map(|(kind, it)| {
             let is_member = it.user.as_ref().is_some_and(|user| members.contains(user));
             let line = it.position.filter(|&line| line > 0).or(it.original_position);
