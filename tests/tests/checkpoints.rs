@@ -308,3 +308,12 @@ fn files_that_are_hashed_in_several_batches_each_get_their_own_blob() {
                    printf 'last\r\n' | tee -a z >z.txt";
     assert_as_git(&host, &app, script);
 }
+
+#[test]
+fn a_staged_file_whose_object_is_lost_costs_no_history_while_the_file_is_there() {
+    let (host, _app) = Host::with_app(FILES, &[]);
+    let script = r#"git commit -q --allow-empty -m own; echo hi >n; git add n; head -c 9M /dev/urandom >big
+        rm -f "$(git rev-parse --git-dir)/objects/$(git hash-object n | sed 's,..,&/,')"; git rev-parse HEAD"#;
+    let head = host.write("t", script);
+    assert_eq!(host.json(&["freeze", "t"])["repositories"][0]["head"], head);
+}

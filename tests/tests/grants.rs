@@ -149,3 +149,17 @@ fn a_sandbox_that_was_made_ahead_is_not_used_once_the_host_has_changed() {
         assert!(read().exits(1).stderr.contains("Permission denied"));
     }
 }
+
+#[test]
+fn a_sandbox_that_was_made_ahead_is_not_used_once_something_is_mounted_beneath_a_grant() {
+    let host = Host::default();
+    let shared = host.folder().join("shared").display().to_string();
+    let policy = host.file("p.toml", &format!("version = 1\n[filesystem]\nread = [{shared:?}]\n"));
+    // The supervisor starts in a mount namespace of its own, which goes with it.
+    let script = r#"mkdir -p shared/sub; touch shared/sub/covered
+        look() { "$0" exec --policy "$1" -- ls "$2/sub"; "$0" doctor >/dev/null; }
+        look "$@"; mount -t tmpfs cover shared/sub; touch shared/sub/mounted; look "$@""#;
+    let mut sh = host.program("unshare");
+    sh.args(["--mount", "sh", "-ec", script]).arg(leasehold_tests::binary()).args([policy, shared]);
+    assert_eq!(sh.ok(), "covered\nmounted");
+}

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use leasehold_policies::{Mode, Policy};
 use leasehold_sandbox::{Access, Cgroups, Entry, Launcher, Limits, Mount, Shelf, Shelved, Vacant};
 use parking_lot::Mutex;
 
@@ -41,12 +42,13 @@ pub struct Furnishing {
 /// ahead is used only while the host is as it was.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Paths {
-    pub uid: u32,
-    pub plan: Arc<Plan>,
+    uid: u32,
+    plan: Arc<Plan>,
+    mount_changes: u64,
 }
 
 pub struct Furnisher {
-    pub host_paths: HostPaths,
+    host_paths: HostPaths,
     assemblies: Mutex<Vec<(Paths, Instant, Arc<Shelved>)>>,
     shelf: Shelf,
     launcher: Launcher,
@@ -59,13 +61,18 @@ impl Furnisher {
         let mut launcher = Command::new(root.program());
         launcher.args(["internal", "launcher"]);
         Ok(Self {
-            host_paths: HostPaths::new(root.path()),
+            host_paths: HostPaths::new(root.path())?,
             assemblies: Mutex::default(),
             shelf: Shelf::new()?,
             launcher: Launcher::new(launcher, cgroups)?,
             program: root.program(),
             closing: AtomicBool::new(false),
         })
+    }
+
+    pub fn paths(&self, policy: &Policy, mode: Mode, uid: u32) -> Result<Paths> {
+        let mount_changes = self.host_paths.mount_changes();
+        Ok(Paths { uid, plan: self.host_paths.plan(policy, mode)?, mount_changes })
     }
 
     pub fn make(&self, Furnishing { paths, listeners, limits }: &Furnishing) -> Result<Vacant> {
@@ -96,13 +103,16 @@ impl Furnisher {
     }
 
     pub fn discard_stale(&self) {
-        let is_stale = |(_, made, _): &mut (_, Instant, _)| made.elapsed() > SHELF_LIFE;
+        let now = self.host_paths.mount_changes();
+        let is_stale = |(paths, made, _): &mut (Paths, Instant, _)| {
+            paths.mount_changes != now || made.elapsed() > SHELF_LIFE
+        };
         // Taken down after the lock is released.
         let _stale: Vec<_> = self.assemblies.lock().extract_if(.., is_stale).collect();
     }
 
     fn root(&self, paths: &Paths) -> Result<Root> {
-        let Paths { uid, plan } = paths;
+        let Paths { uid, plan, .. } = paths;
         let mut root = self.host_paths.expose(plan, *uid, |path| !path.starts_with(ETC))?;
         root.push((HOME.into(), Entry::Scratch));
         if plan.only_shows_parts_of(ETC.as_ref()) {
@@ -125,7 +135,7 @@ impl Furnisher {
     }
 
     /// With a user and a host name, in place of the host's own lists of them.
-    fn etc(&self, Paths { uid, plan }: &Paths) -> Result<Root> {
+    fn etc(&self, Paths { uid, plan, .. }: &Paths) -> Result<Root> {
         let passwd = format!(
             "root:x:0:0::/root:/bin/false\nnobody:x:65534:65534::/:/bin/false\n{USER}:x:{uid}:{uid}::{HOME}:/bin/sh\n"
         );

@@ -2,22 +2,26 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::{self, HashMap};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use leasehold_policies::{GrantKind, Mode, Policy};
 use leasehold_sandbox::{Access, Entry, IdMap, Mount};
 use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Root;
 use super::plan::{Bind, Plan};
 use super::symlinks::{Lookups, Owner, Seen};
-use crate::error::Result;
+use crate::error::{Cannot, Result};
 
 const PLANS_KEPT: usize = 16;
 
 pub struct HostPaths {
     state_root: PathBuf,
+    /// The mount table, and how often it has been found changed.
+    mounts: Mutex<(File, u64)>,
     /// Newest first.
     plans: Mutex<VecDeque<Arc<Planned>>>,
     /// By owner and sandbox uid.
@@ -33,9 +37,23 @@ struct Planned {
 }
 
 impl HostPaths {
-    pub fn new(state_root: &Path) -> Self {
+    pub fn new(state_root: &Path) -> Result<Self> {
+        let table = File::open("/proc/self/mountinfo").cannot("watch the mount table")?;
         let (plans, idmaps) = Default::default();
-        Self { state_root: state_root.to_owned(), plans, idmaps }
+        Ok(Self {
+            state_root: state_root.to_owned(),
+            mounts: Mutex::new((table, 0)),
+            plans,
+            idmaps,
+        })
+    }
+
+    /// A number that rises whenever the host's mounts have changed, maybe beneath a planned path.
+    pub fn mount_changes(&self) -> u64 {
+        let (table, changes) = &mut *self.mounts.lock();
+        let news = poll(&mut [PollFd::new(table, PollFlags::PRI)], Some(&Timespec::default()));
+        *changes += u64::from(news != Ok(0));
+        *changes
     }
 
     /// For the host as it is now. An earlier plan serves only if each of its lookups, made again,

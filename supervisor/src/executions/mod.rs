@@ -27,7 +27,7 @@ use leasehold_sandbox::{Cgroups, Entry, Limits, Spec, Stream, Vacant};
 pub use self::console::{Console, Taps};
 use self::disk::Disk;
 pub use self::execution::Execution;
-use self::furnish::{Furnisher, Furnishing, Paths};
+use self::furnish::{Furnisher, Furnishing};
 pub use self::helper::memory_file;
 pub use self::log::Log;
 use self::ports::Listeners;
@@ -105,7 +105,7 @@ impl Executions {
         let leasehold_policies::Limits { memory, pids, cpus, .. } = rules.limits;
         let limits = Limits { memory, pids, cpus, time: None };
         let vacant = self.vacant(Furnishing {
-            paths: Some(Paths { uid, plan: self.furnisher.host_paths.plan(policy, mode)? }),
+            paths: Some(self.furnisher.paths(policy, mode, uid)?),
             listeners: ways.addresses().into_iter().chain(desk.then_some(DESK)).collect(),
             limits,
         })?;
@@ -148,9 +148,7 @@ impl Executions {
 
     /// Checks that the host has what `policy` names, and that it may be exposed.
     pub fn check(&self, policy: &Policy) -> Result<()> {
-        Mode::ALL
-            .into_iter()
-            .try_for_each(|mode| self.furnisher.host_paths.plan(policy, mode).map(drop))
+        Mode::ALL.into_iter().try_for_each(|mode| self.furnisher.paths(policy, mode, 0).map(drop))
     }
 
     /// Kills every execution, and starts no more.

@@ -68,18 +68,8 @@ impl Objects {
             symlink(Path::new(OUT).join("pack"), root.join("objects/pack"))
         };
         create().cannot("create a git directory")?;
-        Self::join(settings)
-    }
-
-    /// Gives another thread a way into the same directory.
-    pub fn share(&self) -> impl FnOnce() -> Result<Self> + Send + use<> {
-        let settings = self.settings.clone();
-        || Self::join(settings)
-    }
-
-    fn join(settings: Vec<String>) -> Result<Self> {
         let (unpacked, written, read) = Default::default();
-        Ok(Self { repository: Repository::open_bare(GIT_DIR)?, settings, unpacked, written, read })
+        Ok(Self { repository: Repository::open_bare(root)?, settings, unpacked, written, read })
     }
 
     /// Git in this directory. The supervisor syncs what it keeps.

@@ -7,12 +7,11 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use git2::{Index, ObjectType, Oid};
 
 use crate::error::{Cannot, Error, Result};
-use crate::git::program::Run;
 use crate::helper::edits::Edits;
 use crate::helper::job::{Capture, LIVE, OBJECTS, UPPER};
 use crate::helper::objects::{Entry, GIT_DIR, GITLINK, Objects};
@@ -34,11 +33,12 @@ impl History {
         Ok(Self { head, staged: Edits::default(), unmerged: Vec::new() })
     }
 
-    pub fn import(objects: &Objects, job: &Capture) -> Result<Self> {
+    /// `compared` is what [`compare_index`] printed.
+    pub fn import(objects: &Objects, job: &Capture, compared: &[u8]) -> Result<Self> {
         let base = Self::of_base(job)?;
         let head = resolve("HEAD", 0)?;
         let mut unmerged = Vec::new();
-        let staged = staged(objects, job.base_tree.oid()?, &mut unmerged)?;
+        let staged = staged(compared, &mut unmerged)?;
 
         let blobs =
             staged.iter().filter_map(|(_, entry)| entry.filter(|entry| entry.mode != GITLINK));
@@ -100,14 +100,10 @@ fn read(name: &str) -> Result<Option<String>> {
     Ok(Some(String::from_utf8_lossy(&fs::read(path).cannot("read a ref")?).into_owned()))
 }
 
-/// How the agent's index differs from the base, but for the paths that go to `unmerged`.
-fn staged(
-    objects: &Objects,
-    base_tree: Oid,
-    unmerged: &mut Vec<Vec<u8>>,
-) -> Result<Vec<(Vec<u8>, Option<Entry>)>> {
+/// A git that prints how the agent's index differs from the base. `None` if that was never written.
+pub fn compare_index(objects: &Objects, job: &Capture) -> Result<Option<Command>> {
     if Path::new(UPPER).join("git/index").symlink_metadata().is_err() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
     // A split index names a second file, which git looks for beside it. Only regular files get there.
     let index = Path::new(GIT_DIR).join("staged");
@@ -127,10 +123,13 @@ fn staged(
         "--cached",
         "-z",
         "--ita-invisible-in-index",
-        &base_tree.to_string(),
+        job.base_tree.as_str(),
     ]);
-    let output = git.feed(b"")?;
+    Ok(Some(git))
+}
 
+/// The entries that differ, but for the paths that go to `unmerged`.
+fn staged(output: &[u8], unmerged: &mut Vec<Vec<u8>>) -> Result<Vec<(Vec<u8>, Option<Entry>)>> {
     let (mut fields, mut staged) = (output.split(|&byte| byte == 0), Vec::new());
     while let (Some(change), Some(path)) = (fields.next(), fields.next()) {
         let entry = match String::from_utf8_lossy(change).split(' ').collect::<Vec<_>>()[..] {

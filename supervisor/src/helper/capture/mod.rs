@@ -18,18 +18,22 @@ use super::difference::changes;
 use super::job::{Capture, Captured};
 use super::objects::Objects;
 use crate::error::{Cannot, Error, Result};
+use crate::git::program::Run;
 use crate::names::ObjectId;
 use crate::records::{Notice, Reason, Snapshot};
 
 pub fn run(objects: &Objects, job: &Capture) -> Result<Captured> {
-    let (working, history) = thread::scope(|scope| {
-        let open = objects.share();
-        let import = thread::Builder::new().spawn_scoped(scope, || History::import(&open()?, job));
-        let import = import.cannot("start a thread")?;
+    // A large index takes as long to read as the files, so git does that meanwhile.
+    let comparing = history::compare_index(objects, job);
+    let (working, compared) = thread::scope(|scope| {
+        let compare = || comparing?.map_or(Ok(Vec::new()), |mut git| git.feed(b""));
+        let compare =
+            thread::Builder::new().spawn_scoped(scope, compare).cannot("start a thread")?;
         let working = working_tree(objects, job);
-        Ok::<_, Error>((working, import.join().map_err(|_| Error::failed("a thread panicked"))?))
+        Ok::<_, Error>((working, compare.join().map_err(|_| Error::failed("a thread panicked"))?))
     })?;
     let (tree, mut notices) = working?;
+    let history = compared.and_then(|compared| History::import(objects, job, &compared));
     // The working content is the work, and must not be lost over a git directory that is broken.
     let History { head, staged, unmerged } = history.or_else(|_| {
         notices.push(Notice {
