@@ -6,7 +6,7 @@ use super::{following, issues, landed, publish, pulls};
 use crate::error::{Code, Result};
 use crate::forge::job::Ask;
 use crate::names::Name;
-use crate::records::{Pull, Route, Task, TaskRepository};
+use crate::records::{Pull, PullState, Route, Task, TaskRepository};
 use crate::rules::gates::Verification;
 use crate::rules::postings::Proposal;
 
@@ -49,6 +49,12 @@ pub(super) fn propose(
                 Pull { head: commit.clone(), pushed: commit.clone(), checks: Vec::new(), ..pull }
             }
             None => {
+                if pull.as_ref().is_some_and(|it| it.state == PullState::Merged) {
+                    caller.note(format_args!(
+                        "{name}: if the merged pull request was squashed or rebased, the new one repeats it until `leasehold sync {}`",
+                        record.task.name
+                    ));
+                }
                 caller.progress(format_args!("opening a pull request in {name}"));
                 let (head, text) = (record.task.branch(), text(&record.task, name));
                 let found = remotes

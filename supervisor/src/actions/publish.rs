@@ -140,7 +140,7 @@ pub(super) fn push(
                 cx.transport.publish(&managed, &source, &branch, swap)?.map_err(|tip| {
                     Code::Conflict.error(
                         format_args!("someone else has pushed {} to {branch} of {source}", tip.short()),
-                        format_args!("it was not overwritten: `leasehold sync {task}` takes it in, for a new verify and approval"),
+                        format_args!("it was not overwritten: `leasehold sync {task}` takes it in, for a new verify and approval; if it is of an earlier task of this name, delete that branch instead"),
                     )
                 })
             };

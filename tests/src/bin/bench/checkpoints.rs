@@ -6,6 +6,7 @@ use std::time::Duration;
 use leasehold_tests::Run;
 
 use crate::fixture::{Fixture, WORKTREE_ADD};
+use crate::launches::in_a_row;
 use crate::report::{Line, Target};
 use crate::timing::{race, time_synced};
 
@@ -107,7 +108,10 @@ fn expect_edits(patch: &str, name: &str) {
 /// `verify` and `review`. The first after a freeze writes the checkpoint's layer.
 pub fn examine(on: &Fixture) -> Vec<Line> {
     on.frozen_task("examined");
-    let again = |command| time_synced([on.host.cli(&[command, "examined", "--", "true"])]).0;
+    let again = |command| {
+        rustix::fs::sync();
+        in_a_row(&|| on.host.cli(&[command, "examined", "--", "true"]))
+    };
     let [verify, verify_again, review, review_again, peer] = race(
         on.rounds,
         [
@@ -121,9 +125,9 @@ pub fn examine(on: &Fixture) -> Vec<Line> {
     let (peer, target) = ((WORKTREE_ADD, peer), Some(Target::Faster(on.size.pick(20.0, 200.0))));
     vec![
         Line::timed("`verify -- true`, first after a freeze", verify, peer, target),
-        Line::timed("`verify -- true`, repeated", verify_again, peer, target),
+        Line::timed("`verify -- true`, in a row", verify_again, peer, target),
         Line::timed("`review -- true`, first after a freeze", review, peer, target),
-        Line::timed("`review -- true`, repeated", review_again, peer, target),
+        Line::timed("`review -- true`, in a row", review_again, peer, target),
     ]
 }
 

@@ -1,4 +1,4 @@
-//! Each operation on a crowded host, against the same on an empty one.
+//! Each operation on a crowded host, against the same in an empty state root.
 
 use std::thread;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use crate::fixture::Fixture;
 use crate::launches::in_a_row;
 use crate::report::{Line, Target};
 use crate::sources::Size;
-use crate::timing::race;
+use crate::timing::{median, race};
 use crate::{audit, checkpoints, inside, memory, takeover, tasks};
 
 const TASKS: usize = 1000;
@@ -32,7 +32,8 @@ const OPERATIONS: [(&str, Operation); 9] = [
     ("a takeover", |on, task| takeover::timed(&on.host, task)),
 ];
 
-/// The two supervisors take turns on one kernel, so what the crowd costs the kernel is in both.
+/// The two supervisors take turns on one kernel, so what the crowd costs the kernel is in both. The
+/// last comparison shows that part.
 pub fn crowded(rounds: usize) -> Vec<Line> {
     let [crowded, empty] = [(); 2].map(|()| Fixture::new(Size::Small, rounds));
     let host = &crowded.host;
@@ -45,7 +46,14 @@ pub fn crowded(rounds: usize) -> Vec<Line> {
         thread::sleep(Duration::from_secs(1));
         memory::ours(supervisor)
     };
-    let before = settled();
+    let launches = || {
+        median(
+            (0..rounds * 3)
+                .map(|_| in_a_row(&|| host.cli(&["run", "first", "--", "true"])))
+                .collect(),
+        )
+    };
+    let (alone, before) = (launches(), settled());
     for number in 0..SANDBOXES {
         host.cli(&["run", &format!("t{number}"), "--detach", "--", "sleep", "3600"]).ok();
     }
@@ -56,9 +64,16 @@ pub fn crowded(rounds: usize) -> Vec<Line> {
         let [ours, peer] =
             race(rounds * 2, [&|round| on(&crowded, round), &|round| on(&empty, round)]);
         let target = Some(Target::Within(1.25));
-        Line::timed(format!("crowded: {name}"), ours, ("an empty host", peer), target)
+        Line::timed(format!("crowded: {name}"), ours, ("an empty state root", peer), target)
     };
     let mut lines: Vec<_> = OPERATIONS.iter().enumerate().map(compare).collect();
+    let alone = ("before the 200 started", alone);
+    lines.push(Line::timed(
+        "crowded: `run -- true`",
+        launches(),
+        alone,
+        Some(Target::Within(1.25)),
+    ));
     let status = host.json(&["status", &format!("t{}", SANDBOXES - 1)]);
     assert!(status["lease"].is_object(), "{status}");
     lines.push(memory::line(

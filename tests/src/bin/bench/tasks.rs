@@ -37,7 +37,8 @@ pub fn cold(on: &Fixture) -> Vec<Line> {
         host.cli(&["status"]).run();
         let (adding, _) = time_synced([host.cli(&["workspace", "add", "w", "--repo", &source])]);
         let (starting, _) = time_synced([host.cli(&["run", "first", "--", "true"])]);
-        assert_eq!(host.write("first", "git ls-files | wc -l"), on.files.to_string());
+        let found = host.write("first", "find . -mindepth 1 ! -type d ! -name .git | wc -l");
+        assert_eq!(found, on.files.to_string());
         first_task.borrow_mut().push(starting);
         adding + starting
     };

@@ -140,7 +140,7 @@ fn lives(input: &Input, rounds: usize) -> [Duration; COMMANDS.len()] {
             });
             samples[number].push(time([host.cli(&words.collect::<Vec<_>>())]).0);
         }
-        assert_eq!(host.stage(&task), "integrated");
+        assert!(sources.iter().all(|source| source.git(&["show", "main:ours"]).ends_with(&task)));
     }
     let times = samples.map(median);
     eprintln!("{}: {:.1?}", input.name, COMMANDS.iter().zip(times).collect::<Vec<_>>());
