@@ -36,8 +36,7 @@ impl Executions {
         root: Root,
         output: Option<&File>,
     ) -> Result<T> {
-        let vacant =
-            self.vacant(Furnishing { paths: None, listeners: Vec::new(), limits: LIMITS })?;
+        let furnishing = Furnishing { paths: None, listeners: Vec::new(), limits: LIMITS };
         let mut report = memory_file()?;
         let share = |file: &File| {
             file.try_clone().map(|file| Stream::Descriptor(file.into())).cannot("share a file")
@@ -47,7 +46,7 @@ impl Executions {
             .write_all(serde_json::json!(order).to_string().as_bytes())
             .and_then(|()| input.rewind())
             .cannot("write a job")?;
-        let sandbox = vacant.start(Spec {
+        let spec = Spec {
             argv: [PROGRAM, "internal", "helper"].map(Into::into).into(),
             env: ENV.map(|(name, value)| (name.into(), value.into())).into(),
             cwd: "/tmp".into(),
@@ -57,7 +56,8 @@ impl Executions {
             limits: LIMITS,
             // An agent can leave a folder with mode 000.
             read_any_mode: true,
-        })?;
+        };
+        let sandbox = self.launch(furnishing, spec)??;
         let exit = sandbox.wait(cancel::client().as_deref().map(AsFd::as_fd))?;
         let _fenced = sandbox.fence(Duration::ZERO).cannot("fence a helper")?;
         let exit = exit.ok_or_else(cancel::cancelled)?;

@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leasehold_policies::{Mode, Policy};
-use leasehold_sandbox::{Cgroups, Entry, Limits, Spec, Stream, Vacant};
+use leasehold_sandbox::{Cgroups, Entry, Limits, Sandbox, Spec, Stream};
 
 pub use self::console::{Console, Taps};
 use self::disk::Disk;
@@ -84,6 +84,8 @@ pub struct Workplace {
 /// A command that could not be executed has an outcome at once.
 pub type Started = std::result::Result<Execution, Outcome>;
 
+type Launched = std::result::Result<Sandbox, leasehold_sandbox::Error>;
+
 impl Executions {
     pub fn new(root: &StateRoot, cgroups: Cgroups) -> Result<Self> {
         let furnisher = Arc::new(Furnisher::new(root, cgroups)?);
@@ -104,11 +106,11 @@ impl Executions {
         let ways = Ways::new(&rules.network, keys::credentials(policy, mode)?)?;
         let leasehold_policies::Limits { memory, pids, cpus, .. } = rules.limits;
         let limits = Limits { memory, pids, cpus, time: None };
-        let vacant = self.vacant(Furnishing {
+        let furnishing = Furnishing {
             paths: Some(self.furnisher.paths(policy, mode, uid)?),
             listeners: ways.addresses().into_iter().chain(desk.then_some(DESK)).collect(),
             limits,
-        })?;
+        };
         let Workplace { mut root, cwd, uppers } =
             workplace.unwrap_or(Workplace::at_home(Root::new()));
 
@@ -126,7 +128,7 @@ impl Executions {
         let limits = Limits { time, ..limits };
         let spec = Spec { argv, env, cwd, uid, root, stdio, limits, read_any_mode: false };
         let writer = self.disk.expect(rules, uppers);
-        match vacant.start(spec) {
+        match self.launch(furnishing, spec)? {
             Ok(mut sandbox) => {
                 let watch = writer.map(|writer| writer.watch(sandbox.processes()));
                 let mut doors = sandbox.take_listeners();
@@ -160,11 +162,12 @@ impl Executions {
         self.furnisher.is_closing()
     }
 
-    fn vacant(&self, furnishing: Furnishing) -> Result<Vacant> {
+    /// The next spare is made only once this has started, so that the two do not compete.
+    fn launch(&self, furnishing: Furnishing, spec: Spec) -> Result<Launched> {
         let spare = self.spares.take(&furnishing).filter(|_| !self.is_closing());
-        let vacant = spare.map_or_else(|| self.furnisher.make(&furnishing), Ok)?;
+        let launched = spare.map_or_else(|| self.furnisher.make(&furnishing), Ok)?.start(spec);
         self.spares.replace(furnishing);
-        Ok(vacant)
+        Ok(launched)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Sandboxes made ahead. As a launch takes one, a thread of its own makes the next like it.
+//! Sandboxes made ahead. Once a launch has taken one, a thread of its own makes the next like it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
