@@ -56,7 +56,8 @@ impl Sandbox {
         let sealed = sealed.step("enter the sandbox's mount namespace")?;
         let empty =
             || self.group.is_empty()?.then_some(()).ok_or(io::ErrorKind::ResourceBusy.into());
-        retry_while_busy(empty).map_err(|_| Unconfirmed::Alive)?;
+        // On a starved host, the group can go on counting an init that has exited for seconds.
+        retry_for(DYING, empty).map_err(|_| Unconfirmed::Alive)?;
         sealed.map(|()| Fenced(()))
     }
 
@@ -101,12 +102,16 @@ fn collect_sockets() {
 }
 
 /// Repeats `attempt` while it fails with `EBUSY`, for as long as the kernel may need.
-pub(crate) fn retry_while_busy(mut attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn retry_while_busy(attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    retry_for(LETTING_GO, attempt)
+}
+
+fn retry_for(time: Duration, mut attempt: impl FnMut() -> io::Result<()>) -> io::Result<()> {
     let (start, mut pause) = (Instant::now(), Duration::from_micros(20));
     loop {
         match attempt() {
             Err(cause)
-                if cause.kind() == io::ErrorKind::ResourceBusy && start.elapsed() < LETTING_GO =>
+                if cause.kind() == io::ErrorKind::ResourceBusy && start.elapsed() < time =>
             {
                 thread::sleep(pause);
                 pause = (pause * 2).min(Duration::from_millis(50));
