@@ -110,9 +110,7 @@ fn retry_for(time: Duration, mut attempt: impl FnMut() -> io::Result<()>) -> io:
     let (start, mut pause) = (Instant::now(), Duration::from_micros(20));
     loop {
         match attempt() {
-            Err(cause)
-                if cause.kind() == io::ErrorKind::ResourceBusy && start.elapsed() < time =>
-            {
+            Err(cause) if cause.kind() == io::ErrorKind::ResourceBusy && start.elapsed() < time => {
                 thread::sleep(pause);
                 pause = (pause * 2).min(Duration::from_millis(50));
             }

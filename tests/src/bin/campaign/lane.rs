@@ -109,9 +109,9 @@ impl Lane {
         if let Err(difference) = self.compare(&self.model, status.as_ref()) {
             panic!("{difference}\n{}", self.story());
         }
-        self.learn(world, status.as_ref());
+        world.unless_down(|| self.learn(world, status.as_ref()));
         world.remember(self);
-        Ok(())
+        if world.is_down() { Err(Down) } else { Ok(()) }
     }
 
     /// After a restart the task must be as before the last action, or as that would leave it, and

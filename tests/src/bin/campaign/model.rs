@@ -197,7 +197,7 @@ impl Model {
                 task.failed_rounds = if is_sound { 0 } else { task.failed_rounds + 1 };
                 match task.failed_rounds {
                     0 => {}
-                    ..MAX_ROUNDS => task.start(Remediating),
+                    1..MAX_ROUNDS => task.start(Remediating),
                     _ => task.stage = Failed,
                 }
             }

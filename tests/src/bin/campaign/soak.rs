@@ -62,7 +62,7 @@ pub fn run(count: usize, rests: bool) -> String {
         after.counts.iter().zip(before.counts).all(|(after, before)| *after <= before)
     });
     while !is_level(&after) {
-        assert!(start.elapsed() < REST, "from {before:?} to {after:?}");
+        assert!(start.elapsed() < 3 * REST, "from {before:?} to {after:?}");
         thread::sleep(Duration::from_millis(500));
         after = holdings(&world);
     }

@@ -5,8 +5,7 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, RwLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -25,7 +24,7 @@ pub struct World<'a> {
     /// Where a lane is kept, for a machine that may stop at any moment.
     pub diary: Option<PathBuf>,
     program: PathBuf,
-    is_down: AtomicBool,
+    is_down: RwLock<bool>,
 }
 
 impl<'a> World<'a> {
@@ -35,7 +34,7 @@ impl<'a> World<'a> {
         if !program.exists() {
             fs::copy(binary(), &program).expect("a copy");
         }
-        let world = Self { host, diary: None, program, is_down: AtomicBool::new(false) };
+        let world = Self { host, diary: None, program, is_down: RwLock::new(false) };
         world.cli(Caller::Root).arg("status").ok();
         world
     }
@@ -54,12 +53,18 @@ impl<'a> World<'a> {
     }
 
     pub fn is_down(&self) -> bool {
-        self.is_down.load(Ordering::SeqCst)
+        *self.is_down.read().expect("a lock")
+    }
+
+    /// Does `read` unless it is down, and keeps the power on meanwhile. That must make no call.
+    pub fn unless_down(&self, read: impl FnOnce()) {
+        let is_down = self.is_down.read().expect("a lock");
+        (!*is_down).then(read);
     }
 
     /// From now on no failure is held against it.
     pub fn doom(&self) {
-        self.is_down.store(true, Ordering::SeqCst);
+        *self.is_down.write().expect("a lock") = true;
     }
 
     pub fn kill(&self, supervisor: Pid) {
@@ -72,7 +77,7 @@ impl<'a> World<'a> {
     pub fn restart(&self, killed: Pid) {
         eventually("the supervisor has died", || is_gone(killed.as_raw_pid()));
         self.cli(Caller::Root).arg("status").ok();
-        self.is_down.store(false, Ordering::SeqCst);
+        *self.is_down.write().expect("a lock") = false;
         // The kernel removes no cgroup that has a process, so this also finds any writer.
         assert_eq!(cgroups(self.host, killed), "");
         let start = Instant::now();
