@@ -259,3 +259,13 @@ fn no_damage_to_an_agents_git_directory_costs_its_work() {
     }
     assert_eq!(host.json(&["fsck"])["repaired"], json!([]));
 }
+
+#[test]
+fn an_index_with_an_empty_name_is_not_taken_into_a_checkpoint() {
+    let (host, _app) = Host::with_app(&[], &[]);
+    let index = "$(git rev-parse --git-dir)/index";
+    host.write("t", &format!("mkdir aa; touch aa/bb; git add aa; sed -i s,aa/bb,aa//b, {index}"));
+    let frozen = host.json(&["freeze", "t"]);
+    host.sh(&["review", "t"], "test -e aa/bb").ok();
+    assert_eq!(frozen["notices"][0]["reason"], "unreadable_history");
+}

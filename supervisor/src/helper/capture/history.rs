@@ -144,7 +144,8 @@ fn staged(output: &[u8], unmerged: &mut Vec<Vec<u8>>) -> Result<Vec<(Vec<u8>, Op
             }),
             _ => return Err(damaged()),
         };
-        if path.len() > 4096 {
+        // libgit2's index takes an empty name, which no tree can hold.
+        if path.len() > 4096 || path.split(|&byte| byte == b'/').any(<[u8]>::is_empty) {
             return Err(damaged());
         }
         staged.push((path.to_vec(), entry));
