@@ -161,3 +161,27 @@ fn a_state_root_of_format_2_opens_and_its_tasks_go_on() {
         assert_eq!(host.write(task, script), "a\nkept\nmade\ncommitted\nmine");
     }
 }
+
+#[test]
+fn neither_a_path_that_is_too_long_nor_a_repositorys_name_costs_a_backup_any_work() {
+    let host = Host::default();
+    let app = host.repo("work", &[(".gitignore", "*.log\n")]);
+    host.cli(&["init", "--yes"]).current_dir(&app.path).ok();
+    host.write("t", "echo precious >keep.log");
+    app.change("echo upstream >keep.log; git add -f keep.log");
+    host.cli(&["sync", "t"]).ok();
+    let deep = "import os\nfor _ in range(22): os.mkdir('d' * 200); os.chdir('d' * 200)";
+    host.write("t", &format!("mkdir deep.log; cd deep.log; python3 -c \"{deep}\""));
+    let file = backup(&host);
+    host.cli(&["shutdown"]).ok();
+    host.shell("rm -r root");
+
+    let other = Host::default();
+    other.shell("mkdir root; touch root/theirs");
+    other.refused(&["backup", "--restore", &file], "conflict");
+    other.shell("rm root/theirs");
+    assert!(other.cli(&["backup", "--restore", &file]).ok().contains("over 4,096 bytes"));
+    assert_eq!(other.shell("cat root/state/tasks/*/t/@aside/work/keep.log"), "precious");
+    // The files that `init` wrote are read from the new root.
+    other.cli(&["workspace", "update", "work"]).ok();
+}

@@ -168,3 +168,18 @@ fn a_submodule_gives_and_takes_objects() {
     owner.deliver("t");
     assert_eq!(owner.sh("cd top/lib; git switch -q agent/t; cat c.bin"), "c");
 }
+
+#[test]
+fn fsck_fetches_a_damaged_object_again_and_spoils_no_layer_with_it() {
+    let host = Host::default();
+    let owner = registered(&host);
+    owner.within("run", "t", "echo c >c.bin");
+    host.freeze("t");
+    host.shell("find root/git/*/*/lfs/objects -type f | while read -r it; do echo X >$it; done");
+    let report = host.json(&["fsck"]).to_string();
+    assert!(
+        report.contains("damaged lfs/objects") && !report.contains("wrote the layer"),
+        "{report}"
+    );
+    assert_eq!(owner.within("review", "t", "cat *.bin"), "a\nb\nc");
+}

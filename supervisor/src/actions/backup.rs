@@ -49,12 +49,15 @@ pub fn backup(cx: &Context, caller: &Caller) -> Result<BackupInfo> {
     let objects = ["git/*/*/objects", "git/*/*/lfs", "git/*/*/worktrees", "git/*/*.afresh"];
     archive.add(root, &["git".into(), "config".into()], &objects, Changes::Harmless)?;
 
+    // Writers first, as a lease cannot be renewed or stopped while its task is held.
+    let mut turns = Vec::from_iter(turns);
+    turns.sort_by_cached_key(|(_, place)| place.slot.held.lock().is_none());
     for ((workspace, name), place) in turns {
         caller.progress(format_args!("copying {name}"));
         let writer = place.slot.held.lock().as_ref().map(|held| Arc::clone(&held.writer));
         let _paused = writer.as_ref().map(|writer| writer.pause()).transpose()?;
         let folder = [within(cx.root.task(&workspace, &name))];
-        archive.add(root, &folder, &["state/tasks/*/*/*/work/*"], Changes::Fail)?;
+        archive.add(root, &folder, &["state/tasks/*/*/[!@]*/work/*"], Changes::Fail)?;
         if caller.is_done_with(cx) {
             return Err(cancel::cancelled());
         }

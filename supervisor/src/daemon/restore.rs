@@ -16,7 +16,8 @@ pub fn restore(root: &StateRoot, backup: &Path) -> Result<Vec<String>> {
     let backup = backup.canonicalize().map_err(|cause| {
         Code::NotFound.error(format_args!("{}: {cause}", backup.display()), "name a backup's file")
     })?;
-    if root.mark().exists() || root.own_folders().iter().any(|folder| folder.exists()) {
+    let mut present = fs::read_dir(root.path()).into_iter().flatten().flatten();
+    if present.any(|entry| entry.file_name() != "lost+found") {
         return Err(Code::Conflict.error(
             format_args!("{} is not empty", root.path().display()),
             "nothing was changed: set LEASEHOLD_ROOT to a new folder",
@@ -39,7 +40,7 @@ fn unpack(root: &StateRoot, backup: &Path) -> Result<Vec<String>> {
     let incomplete = |cause: String| {
         Code::Damaged.error(format_args!("{} is not a whole backup: {cause}", backup.display()), "")
     };
-    archive::unpack(backup, root.path()).map_err(|error| match error.code {
+    let is_partial = archive::unpack(backup, root.path()).map_err(|error| match error.code {
         Code::Failed => incomplete(error.message),
         _ => error,
     })?;
@@ -50,9 +51,10 @@ fn unpack(root: &StateRoot, backup: &Path) -> Result<Vec<String>> {
     fs::remove_file(list).cannot("remove the list of users")?;
 
     let (store, mut notes) = (Store::open(&root.state())?, Vec::new());
+    notes.extend(is_partial.then(|| "left out the files whose paths are over 4,096 bytes".into()));
     // `fsck` reports those that are damaged.
     for workspace in store.workspaces()?.into_iter().flatten() {
-        let workspace = renumber(&store, &accounts, workspace, &mut notes)?;
+        let workspace = renumber(root, &store, &accounts, workspace, &mut notes)?;
         // A folder of other users' would otherwise be open to whoever has the old owner's uid.
         open_to_one_user(&root.git_dirs(&workspace.name), workspace.owner.uid)
             .cannot("admit the owner")?;
@@ -62,12 +64,14 @@ fn unpack(root: &StateRoot, backup: &Path) -> Result<Vec<String>> {
 
 /// Gives each right to whoever has its holder's name here, and else to nobody.
 fn renumber(
+    root: &StateRoot,
     store: &Store,
     accounts: &Accounts,
     old: Workspace,
     notes: &mut Vec<String>,
 ) -> Result<Workspace> {
     let (mut new, stamp) = (old.clone(), Stamp { uid: 0, at: start::now() });
+    relocate(root, &mut new);
     new.owner = accounts.owner_here(&old.owner);
     if new.owner.uid != old.owner.uid {
         let (name, owner) = (&old.name, &new.owner);
@@ -103,4 +107,17 @@ fn renumber(
         }
     }
     Ok(new)
+}
+
+/// Has `workspace update` read the files that `init` wrote in this root, and not in the old one.
+fn relocate(root: &StateRoot, workspace: &mut Workspace) {
+    let folder = Path::new("config").join(&workspace.name);
+    for value in workspace.origin.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+        let old = Path::new(value.as_str().unwrap_or_default());
+        let within = folder.join(old.file_name().unwrap_or_default());
+        let new = root.path().join(&within);
+        if old.ends_with(within) && new.is_file() {
+            *value = new.to_string_lossy().into();
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use crate::error::{Cannot, Error, Result};
 
@@ -47,7 +47,7 @@ impl Archive {
         tar.args(without.iter().map(|pattern| format!("--exclude={pattern}")))
             .arg("--")
             .args(paths);
-        run(tar.stdout(self.0.try_clone().cannot("share the backup")?), changes)?;
+        judge(&output(tar.stdout(self.0.try_clone().cannot("share the backup")?))?, changes)?;
         let length = self.0.seek(SeekFrom::End(-END));
         length.and_then(|length| self.0.set_len(length)).cannot("write the backup")
     }
@@ -60,9 +60,16 @@ impl Archive {
     }
 }
 
-/// `archive` is a whole path, and may be compressed.
-pub fn unpack(archive: &Path, into: &Path) -> Result<()> {
-    run(tar(into).args(["--extract", "--same-permissions", "--file"]).arg(archive), Changes::Fail)
+/// `archive` is a whole path, and may be compressed. Returns whether it left out any file for the
+/// length of its path: an agent can make one, and that must not cost everything else.
+pub fn unpack(archive: &Path, into: &Path) -> Result<bool> {
+    let ran = output(tar(into).args(["--extract", "--same-permissions", "--file"]).arg(archive))?;
+    let said = String::from_utf8_lossy(&ran.stderr);
+    let errors: Vec<_> = said.lines().filter(|line| !line.ends_with("previous errors")).collect();
+    if !errors.is_empty() && errors.iter().all(|line| line.ends_with("File name too long")) {
+        return Ok(true);
+    }
+    judge(&ran, Changes::Fail).map(|()| false)
 }
 
 fn tar(folder: &Path) -> Command {
@@ -73,8 +80,11 @@ fn tar(folder: &Path) -> Command {
     tar
 }
 
-fn run(tar: &mut Command, changes: Changes) -> Result<()> {
-    let ran = tar.output().cannot("run tar").map_err(|error| error.with_hint("install GNU tar"))?;
+fn output(tar: &mut Command) -> Result<Output> {
+    tar.output().cannot("run tar").map_err(|error| error.with_hint("install GNU tar"))
+}
+
+fn judge(ran: &Output, changes: Changes) -> Result<()> {
     if ran.status.success() || ran.status.code() == Some(1) && changes == Changes::Harmless {
         return Ok(());
     }

@@ -33,24 +33,33 @@ impl Managed {
         io::copy(&mut original, &mut to.file(&object)?).map(drop).cannot("copy an LFS object")
     }
 
+    /// Moves each object that does not match its name to `damaged`, and returns their names.
+    pub fn set_damaged_lfs_objects_aside(&self) -> Result<Vec<PathBuf>> {
+        let is_sound = |object: &Path| {
+            let file = File::open(self.path().join(object));
+            file.and_then(|file| copy_and_name(file, io::sink())).is_ok_and(|name| name == object)
+        };
+        let (mut damaged, aside) = (list(self.path()), self.path().join("damaged"));
+        damaged.retain(|object| !is_sound(object));
+        for object in &damaged {
+            let place = aside.join(object.file_name().unwrap_or_default());
+            fs::create_dir_all(&aside)
+                .and_then(|()| fs::rename(self.path().join(object), place))
+                .cannot("set a damaged LFS object aside")?;
+        }
+        Ok(damaged)
+    }
+
     /// Copies in, durably, the new objects in the git directory `from`, which someone else wrote.
     pub fn adopt_lfs_objects(&self, from: &Path) -> Result<()> {
         let adopt = |object: &Path| -> io::Result<()> {
-            let (target, mut hash) = (self.path().join(object), Sha256::new());
+            let target = self.path().join(object);
             let folder = target.parent().unwrap_or(self.path());
             fs::create_dir_all(folder)?;
             let mut copy = tempfile::Builder::new()
                 .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o444))
                 .tempfile_in(self.path().join("lfs"))?;
-            let mut original =
-                BufReader::with_capacity(1 << 20, read_beneath(File::open(from)?, object)?);
-            while let chunk @ [_, ..] = original.fill_buf()? {
-                hash.update(chunk);
-                copy.write_all(chunk)?;
-                let count = chunk.len();
-                original.consume(count);
-            }
-            if *object != path_of(&hex::encode(hash.finalize())) {
+            if *object != copy_and_name(read_beneath(File::open(from)?, object)?, &mut copy)? {
                 return Err(io::Error::other("its content does not match its name"));
             }
             copy.as_file().sync_all()?;
@@ -60,6 +69,18 @@ impl Managed {
         let mut new = list(from).into_iter().filter(|object| !self.path().join(object).exists());
         new.try_for_each(|object| adopt(&object).cannot(format_args!("store {}", object.display())))
     }
+}
+
+/// Returns the path that an object with this content has.
+fn copy_and_name(from: File, mut to: impl Write) -> io::Result<PathBuf> {
+    let (mut from, mut hash) = (BufReader::with_capacity(1 << 20, from), Sha256::new());
+    while let chunk @ [_, ..] = from.fill_buf()? {
+        hash.update(chunk);
+        to.write_all(chunk)?;
+        let count = chunk.len();
+        from.consume(count);
+    }
+    Ok(path_of(&hex::encode(hash.finalize())))
 }
 
 /// The objects in a git directory, as paths within it.

@@ -89,6 +89,6 @@ impl Trees {
 }
 
 /// A checkout's name starts with its commit.
-fn commit_of(layer: &Layer) -> Option<ObjectId> {
+pub fn commit_of(layer: &Layer) -> Option<ObjectId> {
     layer.name.split('-').next()?.parse().ok()
 }

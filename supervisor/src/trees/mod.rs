@@ -40,6 +40,7 @@ pub use self::base::Target;
 pub use self::capture::Compared;
 pub use self::frozen::{DisposableCopy, Frozen};
 pub use self::index::{Draft, INDEX_STORE, IndexStore};
+pub use self::mend::commit_of;
 pub use self::opened::Opened;
 pub use self::probe::check_filesystem;
 pub use self::removal::Orphan;

@@ -7,19 +7,23 @@ use super::Repairs;
 use crate::actions::turn::Turn;
 use crate::actions::{Caller, Context, bases, setup, task_new};
 use crate::error::Result;
+use crate::git::Source;
+use crate::git::filters::Drivers;
 use crate::names::Name;
-use crate::records::{Base, Cause, Event, Layer, LayerKind, Workspace};
+use crate::records::{Base, Cause, Event, Layer, LayerKind, Repository, Workspace};
+use crate::trees::commit_of;
 
 pub struct Layers<'a> {
     cx: &'a Context,
+    caller: &'a Caller,
     workspace: &'a Workspace,
     /// By repository and layer: whether it was replaced.
     checked: HashMap<(Name, String), bool>,
 }
 
 impl<'a> Layers<'a> {
-    pub fn new(cx: &'a Context, workspace: &'a Workspace) -> Self {
-        Self { cx, workspace, checked: HashMap::new() }
+    pub fn new(cx: &'a Context, caller: &'a Caller, workspace: &'a Workspace) -> Self {
+        Self { cx, caller, workspace, checked: HashMap::new() }
     }
 
     /// Those that the next task would get. It passes over a base with a missing layer by itself.
@@ -40,7 +44,6 @@ impl<'a> Layers<'a> {
 
     pub fn mend_task(
         &mut self,
-        caller: &Caller,
         Turn { record, live }: &mut Turn<'_>,
         repairs: &mut Repairs,
     ) -> Result<()> {
@@ -57,7 +60,7 @@ impl<'a> Layers<'a> {
             for layer in lost {
                 has_lost = true;
                 if layer.kind == LayerKind::Included {
-                    task_new::include(cx, caller, self.workspace, repository)?;
+                    task_new::include(cx, self.caller, self.workspace, repository)?;
                     repairs.push(format!("included the files of {name} again"));
                 } else {
                     task.setup = None;
@@ -77,6 +80,21 @@ impl<'a> Layers<'a> {
         Ok(())
     }
 
+    /// Those that are missing. Without them a sound layer would be replaced by one with pointers.
+    fn fetch_lfs_objects(&self, repository: &Repository, base: &Base, layer: &Layer) -> Result<()> {
+        let Self { cx, caller, workspace, .. } = *self;
+        let has_lfs = Drivers::new(workspace, &repository.name, &base.filters).has_lfs();
+        let Some(commit) = commit_of(layer).filter(|_| has_lfs) else { return Ok(()) };
+        let (managed, owner) =
+            (cx.managed(&workspace.name, &repository.name)?, caller.git_as(&workspace.owner));
+        cx.transport.fetch_lfs(
+            &managed,
+            &Source::new(&repository.source, &owner),
+            owner.uid,
+            &commit,
+        )
+    }
+
     /// True if any of them was replaced.
     fn mend_checkouts(&mut self, name: &Name, base: &Base, repairs: &mut Repairs) -> Result<bool> {
         let mut is_replaced = false;
@@ -89,6 +107,7 @@ impl<'a> Layers<'a> {
             if let Some(repository) = repository.filter(|_| layer.kind == LayerKind::Checkout)
                 && !self.checked.contains_key(&key)
             {
+                self.fetch_lfs_objects(repository, base, layer)?;
                 let replaced =
                     self.cx.trees.mend_layer(self.workspace, repository, (layer, below))?;
                 repairs.extend(

@@ -61,7 +61,7 @@ fn check_workspace(
             objects::mend(cx, caller, workspace, repository, repairs)
         });
     }
-    let mut layers = Layers::new(cx, workspace);
+    let mut layers = Layers::new(cx, caller, workspace);
     info.check(name, |repairs| layers.mend_cached(repairs));
     for task in cx.store.summaries(name)? {
         if caller.is_done_with(cx) {
@@ -94,8 +94,9 @@ fn check_task(
         Checkpoint::new(it.repositories.clone(), it.membership, Vec::new()).digest != it.digest
     };
     let altered = cx.store.checkpoints(&record.task)?.into_iter().find(is_altered);
-    layers.mend_task(caller, &mut turn, repairs)?;
-    worktree::mend(workspace, &mut turn, repairs)?;
+    // Even on a layer that could not be checked, the worktree may supply what a checkpoint lacks.
+    let layers = layers.mend_task(&mut turn, repairs);
+    layers.and(worktree::mend(workspace, &mut turn, repairs))?;
     altered.map_or(Ok(()), |checkpoint| {
         Err(Code::Damaged.error(
             format_args!("the record of its checkpoint {} is damaged", checkpoint.digest.short()),

@@ -24,6 +24,9 @@ pub fn mend(
     }
     // That may have held the empty tree.
     let managed = Managed::create(&cx.root.git_dir(&workspace.name, name))?;
+    for object in managed.set_damaged_lfs_objects_aside()? {
+        repairs.push(format!("set the damaged {} aside", object.display()));
+    }
 
     let upstream = managed.kept(UPSTREAM)?;
     let tasks = cx.store.tasks(&workspace.name, |_| true)?.into_iter().flatten();
