@@ -67,7 +67,11 @@ fn stack(upper: Option<&Upper>, lowers: &[&Path], options: &[&str]) -> io::Resul
 /// on a filesystem without file handles, and then this proves nothing: try it once on a mounted
 /// upper, with no patience, before relying on a filesystem.
 pub fn prove_unused(changes: &Path, scratch: &Upper, patient: bool) -> Result<(), Unconfirmed> {
-    let probe = || stack(Some(scratch), &[changes], &["index=on"]).map(drop);
+    let probe = || {
+        // Even a mount that is refused marks a volatile upper as used.
+        let _ = std::fs::remove_dir_all(scratch.work.join("work"));
+        stack(Some(scratch), &[changes], &["index=on"]).map(drop)
+    };
     let mut result = probe();
     if patient && result.is_err() {
         // The last unmount of an overlay holds its upper until the whole filesystem is synced.

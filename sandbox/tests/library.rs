@@ -156,8 +156,15 @@ fn an_upper_is_proved_unused_only_once_its_last_mount_is_gone() {
     // This mount is in no namespace's table.
     assert!(matches!(prove("during", false), Err(Unconfirmed::StillMounted)));
 
-    drop(mounts);
+    assert!(matches!(prove("still", true), Err(Unconfirmed::StillMounted)));
+
+    // One that is on its way out is waited for.
+    let leaving = std::thread::spawn(|| {
+        std::thread::sleep(Duration::from_millis(100));
+        drop(mounts);
+    });
     prove("after", true).unwrap();
+    leaving.join().unwrap();
 }
 
 #[test]
